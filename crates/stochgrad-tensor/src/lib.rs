@@ -1,0 +1,6 @@
+//! Tensors, vector kernels and special functions for `stochgrad`. This crate knows no gradient and
+//! no random number.
+
+mod error;
+
+pub use error::{Error, ErrorKind, Result};
