@@ -2,5 +2,7 @@
 //! no random number.
 
 mod error;
+#[doc(hidden)]
+pub mod special;
 
 pub use error::{Error, ErrorKind, Result};
