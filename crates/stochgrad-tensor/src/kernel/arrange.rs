@@ -1,0 +1,187 @@
+//! Moving elements between axes and tensors.
+
+use super::walk::Walk;
+use super::{Shape, broadcast_shapes, scratch, unravel};
+use crate::shape::{around, check_broadcast, mismatch, resized, strides};
+use crate::threads::{grain, parallel_chunks};
+use crate::{Error, ErrorKind, Float, Result, Tensor};
+
+/// The work on one line: `(input, output)`.
+pub(super) type Line<'a, T> = &'a (dyn Fn(&[T], &mut [T]) + Sync);
+
+/// A contiguous copy of a strided view of `data`.
+#[track_caller]
+fn copy_view<T: Float>(data: &[T], shape: &[usize], strides: &[usize]) -> Result<Tensor<T>> {
+    let mut out = scratch(shape)?;
+    let (walk, chunk) = (Walk::new(shape, strides), grain(out.len(), 0.15));
+    parallel_chunks(out.as_mut_slice(), chunk, &|task, out| walk.copy(data, task * chunk, out));
+    Ok(out)
+}
+
+#[track_caller]
+pub(super) fn broadcast_to<T: Float>(x: &Tensor<T>, shape: &[usize]) -> Result<Tensor<T>> {
+    if x.shape() == shape {
+        return Ok(x.clone());
+    }
+    check_broadcast(x.shape(), shape)?;
+    copy_view(x.as_slice(), shape, &strides(x.shape()))
+}
+
+#[track_caller]
+pub(super) fn permute<T: Float>(x: &Tensor<T>, axes: &[usize]) -> Result<Tensor<T>> {
+    let (shape, rank) = (x.shape(), x.shape().len());
+    if axes.len() != rank || !(0..rank).all(|axis| axes.contains(&axis)) {
+        return Err(mismatch(format!(
+            "axes {axes:?} do not reorder shape {shape:?}; expected each axis below {rank} once"
+        )));
+    }
+    if axes.is_sorted() {
+        return Ok(x.clone());
+    }
+    let reorder = |of: &[usize]| axes.iter().map(|&axis| of[axis]).collect::<Shape>();
+    copy_view(x.as_slice(), &reorder(shape), &reorder(&strides(shape)))
+}
+
+#[track_caller]
+pub(super) fn slice<T: Float>(
+    x: &Tensor<T>,
+    axis: usize,
+    start: usize,
+    end: usize,
+) -> Result<Tensor<T>> {
+    let shape = x.shape();
+    let (_, len, inner) = around(shape, axis)?;
+    if start > end || end > len {
+        return Err(mismatch(format!(
+            "range {start}..{end} on axis {axis} of shape {shape:?}; expected a range within 0..{len}"
+        )));
+    }
+    let data = x.as_slice().get(start * inner..).unwrap_or_default();
+    copy_view(data, &resized(shape, axis, end - start), &strides(shape))
+}
+
+#[track_caller]
+pub(super) fn concat<T: Float>(xs: &[&Tensor<T>], axis: usize) -> Result<Tensor<T>> {
+    let Some(first) = xs.first().map(|x| x.shape()) else {
+        return Err(mismatch("no tensors to join; expected at least one".into()));
+    };
+    let (outer, _, inner) = around(first, axis)?;
+    let mut total: usize = 0;
+    for shape in xs.iter().map(|x| x.shape()) {
+        if shape.len() != first.len() || *resized(shape, axis, first[axis]) != *first {
+            return Err(mismatch(format!(
+                "shapes {first:?} and {shape:?} do not join; expected them to differ only on axis {axis}"
+            )));
+        }
+        total = total.saturating_add(shape[axis]);
+    }
+    let mut out = scratch(&resized(first, axis, total))?;
+    let (rows, mut start) = (out.as_mut_slice(), 0);
+    for x in xs.iter().filter(|x| !x.is_empty()) {
+        let width = x.len() / outer;
+        for (row, part) in rows.chunks_mut(total * inner).zip(x.as_slice().chunks(width)) {
+            row[start..start + width].copy_from_slice(part);
+        }
+        start += width;
+    }
+    Ok(out)
+}
+
+#[track_caller]
+pub(super) fn along<T: Float>(
+    x: &Tensor<T>,
+    axis: usize,
+    out_len: usize,
+    f: Line<'_, T>,
+) -> Result<Tensor<T>> {
+    let (outer, len, inner) = around(x.shape(), axis)?;
+    if inner != 1 {
+        // Lines are contiguous along the last axis, and swapping two axes undoes itself.
+        let last = x.shape().len() - 1;
+        let mut axes: Shape = (0..=last).collect();
+        axes.swap(axis, last);
+        return permute(&along(&permute(x, &axes)?, last, out_len, f)?, &axes);
+    }
+    let mut out = scratch(&resized(x.shape(), axis, out_len))?;
+    let lines = grain(outer, 5.0 + len.max(out_len) as f32);
+    parallel_chunks(out.as_mut_slice(), lines * out_len, &|task, out| {
+        for (i, out) in out.chunks_mut(out_len).enumerate() {
+            f(&x.as_slice()[(task * lines + i) * len..][..len], out);
+        }
+    });
+    Ok(out)
+}
+
+/// The places in a table that an index names.
+struct Places<'a, T> {
+    shape: Shape,
+    lines: Walk,
+    stride: usize,
+    index: &'a [T],
+    entries: Walk,
+}
+
+impl<'a, T: Float> Places<'a, T> {
+    #[track_caller]
+    fn new(table: &[usize], axis: usize, index: &'a Tensor<T>) -> Result<Self> {
+        let (_, len, stride) = around(table, axis)?;
+        let (mut lines, mut line_strides) = (Shape::from_slice(table), strides(table));
+        lines.remove(axis);
+        line_strides.remove(axis);
+        let shape = broadcast_shapes(&lines, index.shape())?;
+        check_index(index, len)?;
+        let lines = Walk::new(&shape, &line_strides);
+        let entries = Walk::new(&shape, &strides(index.shape()));
+        Ok(Self { shape, lines, stride, index: index.as_slice(), entries })
+    }
+
+    fn offsets(&self) -> impl Iterator<Item = usize> {
+        let place =
+            |(line, i): (usize, usize)| line + self.index[i].to_f64() as usize * self.stride;
+        self.lines.offsets().zip(self.entries.offsets()).map(place)
+    }
+}
+
+#[track_caller]
+fn check_index<T: Float>(index: &Tensor<T>, len: usize) -> Result<()> {
+    let valid = |i: f64| i < len as f64 && i == f64::from(i as u32);
+    let Some(flat) = index.as_slice().iter().position(|i| !valid(i.to_f64())) else {
+        return Ok(());
+    };
+    let place = match index.shape() {
+        [] => String::new(),
+        shape => format!("{:?}", unravel(flat, shape)),
+    };
+    let expected = match len {
+        0 => "the axis is empty".into(),
+        _ => format!("expected a whole number from 0 to {}", len - 1),
+    };
+    let value = index.as_slice()[flat];
+    Err(Error::new(ErrorKind::Domain, format!("index{place} = {value}; {expected}")))
+}
+
+#[track_caller]
+pub(super) fn pick<T: Float>(
+    table: &Tensor<T>,
+    axis: usize,
+    index: &Tensor<T>,
+) -> Result<Tensor<T>> {
+    let places = Places::new(table.shape(), axis, index)?;
+    let (mut out, table) = (scratch(&places.shape)?, table.as_slice());
+    out.as_mut_slice().iter_mut().zip(places.offsets()).for_each(|(y, place)| *y = table[place]);
+    Ok(out)
+}
+
+#[track_caller]
+pub(super) fn scatter<T: Float>(
+    values: &Tensor<T>,
+    axis: usize,
+    index: &Tensor<T>,
+    table_shape: &[usize],
+) -> Result<Tensor<T>> {
+    let mut out = Tensor::zeros(table_shape)?;
+    let places = Places::new(table_shape, axis, index)?;
+    let (values, table) = (broadcast_to(values, &places.shape)?, out.as_mut_slice());
+    values.as_slice().iter().zip(places.offsets()).for_each(|(&x, place)| table[place] += x);
+    Ok(out)
+}
