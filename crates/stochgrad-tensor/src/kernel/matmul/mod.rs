@@ -176,3 +176,6 @@ impl Cut {
         }
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests;
