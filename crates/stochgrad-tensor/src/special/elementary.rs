@@ -4,9 +4,54 @@ use std::f64::consts::LN_2;
 
 use smallvec::SmallVec;
 
+use super::gamma::BERNOULLI;
+
 /// `ln(1 - eˣ)` for `x ≤ 0`.
 pub fn log1mexp(x: f64) -> f64 {
     if x > -LN_2 { (-x.exp_m1()).ln() } else { (-x.exp()).ln_1p() }
+}
+
+/// `ln(1 + x) - x`. Its slope is `-x / (1 + x)`.
+#[inline]
+pub fn log1pmx(x: f64) -> f64 {
+    if x.abs() > 0.25 {
+        return x.min(f64::MAX).ln_1p() - x;
+    }
+    // ln(1 + x) = 2 atanh r = 2r + 2r³/3 + …, and 2r - x = -xr.
+    let r = x / (2.0 + x);
+    let series = (1..10).rev().fold(0.0, |sum, k| sum * (r * r) + 2.0 / f64::from(2 * k + 1));
+    r * (r * r * series - x)
+}
+
+/// The `n`-th derivative of `ln((eˣ - 1)/x)`, the log-normaliser of the density `eˣᵗ` on `0 < t < 1`.
+/// The first two are its mean and its variance.
+pub fn log_exprel(n: u32, x: f64) -> f64 {
+    if n > MAX_ORDER || x.is_nan() {
+        f64::NAN
+    } else if x.abs() < 1.0 {
+        // x/2 + Σⱼ B₂ⱼ/(2j)! · x²ʲ/(2j).
+        let term = |(j, b): (i32, f64)| b / f64::from(2 * j) * power_derivative(n, 2 * j, x);
+        0.5 * power_derivative(n, 1, x) + (1..).zip(BERNOULLI).map(term).sum::<f64>()
+    } else if x > 0.0 {
+        power_derivative(n, 1, x) + alternating(n) * log_exprel(n, -x.min(f64::MAX))
+    } else if n == 0 {
+        log1mexp(x) - (-x).ln()
+    } else {
+        // ln(1 - eˣ) = -Σₖ eᵏˣ/k.
+        let terms = (f64::from(40 + 5 * n) / -x).ceil() as u32;
+        let term = |k: f64| (k * x + f64::from(n - 1) * k.ln()).exp();
+        -power_derivative(n - 1, -1, x) - (1..=terms).map(f64::from).map(term).sum::<f64>()
+    }
+}
+
+/// `ln(1 + x)` and [`log1pmx`], given another way to the former for when `1 + x` has lost digits.
+pub(super) fn log_and_log1pmx(x: f64, log: f64) -> (f64, f64) {
+    if x.abs() < 0.5 { (x.ln_1p(), log1pmx(x)) } else { (log, log - x) }
+}
+
+/// `-ln(1 + e⁻ˣ)`.
+pub(super) fn log_sigmoid(x: f64) -> f64 {
+    x.min(0.0) - (-x.abs()).exp().ln_1p()
 }
 
 /// `(-1)ⁿ`.

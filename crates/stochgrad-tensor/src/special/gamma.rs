@@ -1,5 +1,6 @@
 //! The derivatives of `ln Γ`, and what is left of them after Stirling's formula.
 
+use super::beta::digamma_difference;
 use super::elementary::{MAX_ORDER, alternating, power_derivative};
 use super::{LOG_SQRT_TAU, NEGLIGIBLE, lgamma};
 
@@ -18,7 +19,7 @@ pub(super) const BERNOULLI: [f64; 10] = [
 ];
 
 /// From here on, plus the order of the derivative, Stirling's series is exact to rounding.
-const ASYMPTOTIC: f64 = 10.0;
+pub(super) const ASYMPTOTIC: f64 = 10.0;
 
 /// `Σⱼ B₂ⱼ/(2j)! · (n + 1)(n + 2) … (n + 2j - 2) / x²ʲ⁻²`: the `n`-th derivative of Stirling's
 /// series, over `(-1)ⁿ n! / xⁿ⁺¹`.
@@ -45,6 +46,12 @@ fn factorial_over_power(n: u32, x: f64) -> f64 {
 pub fn digamma(x: f64) -> f64 {
     if x <= 0.0 {
         return reflected(0, x);
+    }
+    // Beside its zero, ψ keeps its relative accuracy as a difference. The zero is ROOT + ROOT_REST.
+    const ROOT: f64 = 1.461_632_144_968_362_2;
+    const ROOT_REST: f64 = 9.549_995_429_965_697e-17;
+    if (x - ROOT).abs() < 0.1 {
+        return digamma_difference(ROOT, x - ROOT - ROOT_REST);
     }
     // ψ(x) = ψ(x + 1) - 1/x.
     let (mut z, mut steps) = (x, 0.0);

@@ -4,15 +4,28 @@
 //! `n` is the `n`-th derivative of its case `n = 0`, so its slope is itself at `n + 1`.
 
 mod bessel;
+mod beta;
 mod elementary;
 mod gamma;
+mod incomplete_beta;
+mod incomplete_gamma;
 mod normal;
+mod quadrature;
+mod truncated_normal;
+mod von_mises;
 
 pub use bessel::{log_i0, log_i0_derivative, log_i0e};
-pub use elementary::log1mexp;
+pub use beta::{log_beta, polygamma_difference};
+pub use elementary::{log_exprel, log1mexp, log1pmx};
 pub use gamma::{digamma, polygamma, stirling_remainder};
+pub use incomplete_beta::{incomplete_beta, logit_beta_draw_slopes};
+pub use incomplete_gamma::{incomplete_gamma, log_gamma_draw_slope, log_gamma_draw_slopes};
 pub use libm::{erf, erfc, lgamma};
 pub use normal::{normal_inverse_cdf, normal_log_cdf, normal_log_cdf_derivative};
+pub use truncated_normal::{
+    normal_log_mass, truncated_normal_draw_slopes, truncated_normal_quantile,
+};
+pub use von_mises::von_mises_draw_slope;
 
 /// `ln √(2π)`.
 const LOG_SQRT_TAU: f64 = 0.918_938_533_204_672_8;

@@ -7,8 +7,8 @@ use smallvec::{SmallVec, smallvec};
 use super::elementary::{MAX_ORDER, log_derivative, power_derivative};
 use super::{LOG_SQRT_TAU, erf, erfc};
 
-/// Below this, [`tail_moment_ratios`] has converged.
-const TAIL: f64 = -6.0;
+/// Below this, the continued fraction of [`tail_moment_ratios`] is short.
+pub(super) const TAIL: f64 = -4.0;
 
 fn log_density(x: f64) -> f64 {
     -0.5 * x * x - LOG_SQRT_TAU
@@ -23,7 +23,7 @@ fn cdf(x: f64) -> f64 {
 fn tail_moment_ratios(n: u32, x: f64) -> SmallVec<[f64; 4]> {
     let mut ratios = smallvec![0.0; n as usize];
     let mut ratio = 0.0;
-    for k in (1..=2 * n + 22).rev() {
+    for k in (1..=2 * n + 12 + (500.0 / (x * x)) as u32).rev() {
         ratio = f64::from(k) / (ratio - x);
         if k <= n {
             ratios[k as usize - 1] = ratio;
@@ -33,7 +33,7 @@ fn tail_moment_ratios(n: u32, x: f64) -> SmallVec<[f64; 4]> {
 }
 
 /// `φ(x)/Φ(x)`.
-fn inverse_mills(x: f64) -> f64 {
+pub(super) fn inverse_mills(x: f64) -> f64 {
     if x < TAIL { tail_moment_ratios(1, x)[0] - x } else { log_density(x).exp() / cdf(x) }
 }
 
@@ -92,7 +92,7 @@ pub fn normal_inverse_cdf(p: f64) -> f64 {
 
 /// The `x ≤ 0` at which `ln Φ(x) = log_p`: Halley's method, from Hastings' approximation
 /// (Abramowitz and Stegun, 26.2.22), which is within 0.003.
-fn inverse_log_cdf(log_p: f64) -> f64 {
+pub(super) fn inverse_log_cdf(log_p: f64) -> f64 {
     let t = SQRT_2 * (-log_p).sqrt();
     if t > 1e10 {
         return -t;
