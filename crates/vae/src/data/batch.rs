@@ -71,6 +71,8 @@ impl Schema {
         let (count, width) = (indices.len(), self.columns());
         let problem = if rows.columns() != width {
             format!("the rows have {} columns, but the schema has {width}", rows.columns())
+        } else if !self.layout().agrees_in_names(&rows.layout) {
+            "the rows' columns are not the schema's; read them with `Reader::matching`".into()
         } else if count.checked_mul(width) != Some(out.len()) {
             format!("the batch holds {} values; expected {count} × {width}", out.len())
         } else if let Some(row) = indices.iter().find(|&&row| row >= rows.len()) {

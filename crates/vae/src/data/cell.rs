@@ -22,6 +22,11 @@ pub fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
+pub fn is_total(cell: &str) -> bool {
+    let cell = cell.trim_end_matches(':');
+    ["total", "totals", "grand total", "sum"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
 pub fn is_text(cell: &str) -> bool {
     number(cell).is_none() && !is_missing(cell)
 }

@@ -31,6 +31,11 @@ impl Layout {
         }
     }
 
+    pub fn agrees_in_names(&self, other: &Self) -> bool {
+        let mut pairs = self.names.iter().flatten().zip(other.names.iter().flatten());
+        pairs.all(|(a, b)| a == b || a.to_lowercase() == b.to_lowercase())
+    }
+
     /// Checks a layout that was stored.
     pub fn validate(&self) -> Parsed<()> {
         limits::check_size(1, self.columns)?;

@@ -24,8 +24,12 @@ pub(super) fn row_key(seed: u64, epoch: u64, row: usize) -> u64 {
 
 /// Fills `out` with uniform 16-bit integers, four from each word of `key`'s stream.
 pub(super) fn fill_uniform(key: u64, out: &mut [[u16; 4]]) {
-    for (counter, four) in (0..).zip(out) {
-        let bits = word(key, counter);
+    let mut counter = key;
+    for four in out {
+        // Wang Yi's wyrand: one wide multiplication a word, with no chain between words.
+        counter = counter.wrapping_add(0xa076_1d64_78bd_642f);
+        let product = u128::from(counter) * u128::from(counter ^ 0xe703_7ed1_a0b4_28db);
+        let bits = (product >> 64) as u64 ^ product as u64;
         *four = [0, 16, 32, 48].map(|shift| (bits >> shift) as u16);
     }
 }

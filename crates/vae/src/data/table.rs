@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::cell::{could_be_thousands, is_missing, number, quoted, undo_defuse};
+use super::cell::{could_be_thousands, is_missing, is_total, number, quoted, undo_defuse};
 use super::dialect::{Dialect, Records};
 use super::layout::Request;
 use super::rows::{Origin, Rows, Values};
@@ -32,6 +32,7 @@ pub fn parse(bytes: &[u8], path: &Path, request: &Request, hints: Hints) -> Pars
     let mut marks = DecimalMarks::new(separator, hints.decimal_mark);
     let (mut values, mut labels, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
 
+    let mut says_total = false;
     let mut records = Records::new(&text, separator);
     while records.advance()? {
         let line = records.line;
@@ -55,6 +56,7 @@ pub fn parse(bytes: &[u8], path: &Path, request: &Request, hints: Hints) -> Pars
             marks.note(cells[c], place)?;
         }
         labels.extend(choice.label.map(|c| undo_defuse(cells[c]).to_owned()));
+        says_total = cells.iter().any(|cell| is_total(cell));
         numbers.push(line);
         limits::check_size(numbers.len(), width)?;
     }
@@ -62,11 +64,24 @@ pub fn parse(bytes: &[u8], path: &Path, request: &Request, hints: Hints) -> Pars
         return Err("it holds a line of text or names, but no rows".into());
     }
     marks.settle()?;
+    if says_total && ends_with_a_sum(&values, choice.kept.len()) {
+        let line = numbers[numbers.len() - 1];
+        return Err(format!("line {line} holds the totals of the rows above it; remove it"));
+    }
     Ok(Rows {
         origin: Origin { path: path.into(), unit: "line", numbers },
         layout: choice.layout,
         values: Values::Floats(values).compact(),
         labels: choice.label.map(|_| labels),
+    })
+}
+
+/// Whether, in some column, the last value is the sum of the others.
+fn ends_with_a_sum(values: &[f32], width: usize) -> bool {
+    let (above, last) = values.split_at(values.len() - width);
+    last.iter().enumerate().any(|(c, &total)| {
+        let sum: f64 = above.iter().skip(c).step_by(width).copied().map(f64::from).sum();
+        (sum - f64::from(total)).abs() < 1e-3 * sum.abs()
     })
 }
 
@@ -76,7 +91,7 @@ fn value(cell: &str, in_first_row: bool) -> Parsed<f32> {
         text if in_first_row => format!(
             "{text} is not a plain number; if the column holds text, leave it out or make it the label"
         ),
-        text => format!("{text} is not a plain number"),
+        text => format!("{text} is not a plain number, such as -1234.5"),
     })
 }
 
