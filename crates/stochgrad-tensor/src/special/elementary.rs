@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use smallvec::SmallVec;
 
 use super::gamma::BERNOULLI;
+use crate::kernel::Math;
 
 /// `ln(1 - eˣ)` for `x ≤ 0`.
 pub fn log1mexp(x: f64) -> f64 {
@@ -12,15 +13,17 @@ pub fn log1mexp(x: f64) -> f64 {
 }
 
 /// `ln(1 + x) - x`. Its slope is `-x / (1 + x)`.
-#[inline]
+#[inline(always)]
 pub fn log1pmx(x: f64) -> f64 {
-    if x.abs() > 0.25 {
-        return x.min(f64::MAX).ln_1p() - x;
-    }
     // ln(1 + x) = 2 atanh r = 2r + 2r³/3 + …, and 2r - x = -xr.
     let r = x / (2.0 + x);
-    let series = (1..10).rev().fold(0.0, |sum, k| sum * (r * r) + 2.0 / f64::from(2 * k + 1));
-    r * (r * r * series - x)
+    let mut series = 0.0;
+    for k in (1..10).rev() {
+        series = series * (r * r) + 2.0 / f64::from(2 * k + 1);
+    }
+    // Both forms are computed, so that a loop over this function vectorises.
+    let (near, far) = (r * (r * r * series - x), Math::ln_1p(x.min(f64::MAX)) - x);
+    if x.abs() > 0.25 { far } else { near }
 }
 
 /// The `n`-th derivative of `ln((eˣ - 1)/x)`, the log-normaliser of the density `eˣᵗ` on `0 < t < 1`.

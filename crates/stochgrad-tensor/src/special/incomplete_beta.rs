@@ -9,6 +9,7 @@ use super::quadrature::tail_integral;
 use super::{
     LOG_SQRT_TAU, NEGLIGIBLE, digamma, log_beta, log1pmx, polygamma_difference, stirling_remainder,
 };
+use crate::kernel::Math;
 
 /// Up to this `a`, we have `x ≤ 5/6` and `bx ≤ 5`, so the series is short and hardly cancels.
 const SMALL: f64 = 4.0;
@@ -118,12 +119,18 @@ impl Point {
     fn left_tail(&self) -> [f64; 3] {
         let Self { a, b, x, y, .. } = *self;
         let excess = self.excess();
-        tail_integral(excess, (a + b) * x * y, f64::INFINITY, |u| {
-            // x′ = x (1 - yt) and y′ = y (1 + xt).
-            let grown = u.exp_m1();
-            let t = grown / (1.0 + y * grown);
-            let (of_x, of_y) = (log1pmx(-y * t), log1pmx(x * t));
-            (a * of_x + b * of_y + excess * t, [1.0, of_x - y * t, (x * t).ln_1p()])
-        })
+        tail_integral(
+            excess,
+            (a + b) * x * y,
+            f64::INFINITY,
+            #[inline(always)]
+            move |u| {
+                // x′ = x (1 - yt) and y′ = y (1 + xt).
+                let grown = Math::exp_m1(u);
+                let t = grown / (1.0 + y * grown);
+                let (of_x, of_y) = (log1pmx(-y * t), log1pmx(x * t));
+                (a * of_x + b * of_y + excess * t, [1.0, of_x - y * t, Math::ln_1p(x * t)])
+            },
+        )
     }
 }

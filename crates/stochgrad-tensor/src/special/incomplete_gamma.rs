@@ -4,8 +4,6 @@
 //! Nearly all draws at small shapes take the series `F = xᵃ e⁻ˣ S / Γ(a + 1)`, with
 //! `S = Σₖ xᵏ / ((a + 1) … (a + k))`. The rest take an integral over the nearer tail.
 
-use std::array::from_fn;
-
 use super::elementary::log_and_log1pmx;
 use super::gamma::BERNOULLI;
 use super::quadrature::tail_integral;
@@ -16,8 +14,11 @@ use crate::kernel::{Math, vectorized};
 /// by side and no result depends on its neighbours.
 const TERMS: u32 = 48;
 
-/// Elements that run side by side: enough vectors to hide the latency of the recurrence.
+/// Elements whose recurrences run side by side: as many as the vector registers hold.
 const LANES: usize = 8;
+
+/// Elements that go through each stage together, so that their long `exp` and `ln` overlap.
+const BLOCK: usize = 8 * LANES;
 
 /// The regularised lower incomplete gamma function `P(shape, x)`, given `ln x`.
 pub fn incomplete_gamma(shape: f64, log_x: f64) -> f64 {
@@ -38,7 +39,9 @@ pub fn incomplete_gamma(shape: f64, log_x: f64) -> f64 {
 
 /// `d(ln x)/d(shape)` for a draw `x` of `Gamma(shape, 1)`.
 pub fn log_gamma_draw_slope(shape: f64, log_x: f64) -> f64 {
-    let [slope] = slopes_by_series([shape], [log_x]);
+    let x = Math::exp(log_x);
+    let ([p], [dp], [q]) = series([shape], [x]);
+    let slope = slope_by_series(shape, x, log_x, [p, dp, q]);
     if slope.is_nan() { slope_by_quadrature(shape, log_x) } else { slope }
 }
 
@@ -48,31 +51,41 @@ pub fn log_gamma_draw_slope(shape: f64, log_x: f64) -> f64 {
 /// If the slices differ in length.
 pub fn log_gamma_draw_slopes(out: &mut [f64], shapes: &[f64], log_xs: &[f64]) {
     assert!(out.len() == shapes.len() && out.len() == log_xs.len(), "the slices differ in length");
-    let (blocks, rest) = out.as_chunks_mut::<LANES>();
-    rest.fill(f64::NAN);
-    vectorized(
-        #[inline(always)]
-        || {
-            let inputs = shapes.as_chunks().0.iter().zip(log_xs.as_chunks().0);
-            for (block, (a, log_x)) in blocks.iter_mut().zip(inputs) {
-                *block = slopes_by_series(*a, *log_x);
-            }
-        },
-    );
-    for (slope, (a, log_x)) in out.iter_mut().zip(shapes.iter().zip(log_xs)) {
-        if slope.is_nan() {
-            *slope = log_gamma_draw_slope(*a, *log_x);
+    for ((out, a), log_x) in
+        out.chunks_mut(BLOCK).zip(shapes.chunks(BLOCK)).zip(log_xs.chunks(BLOCK))
+    {
+        vectorized(
+            #[inline(always)]
+            || block_by_series(out, a, log_x),
+        );
+        for (i, slope) in out.iter_mut().enumerate().filter(|(_, slope)| slope.is_nan()) {
+            *slope = slope_by_quadrature(a[i], log_x[i]);
         }
     }
 }
 
-/// `((ψ(a + 1) - ln x) S - ∂S/∂a) / a`, or NaN where the series would lose more than 4 digits.
-///
-/// To avoid division, `S = p/q` with `q = (a + 1) … (a + N)`. Then `ψ(a + 1) + q′/q = ψ(a + N + 1)`,
-/// which is far enough out for Stirling's series, and the slope is `((ψ(a + N + 1) - ln x) p - p′) / (aq)`.
+/// [`slope_by_series`] of at most [`BLOCK`] elements.
 #[inline(always)]
-fn slopes_by_series<const L: usize>(a: [f64; L], log_x: [f64; L]) -> [f64; L] {
-    let x: [f64; L] = from_fn(|i| Math::exp(log_x[i]));
+fn block_by_series(out: &mut [f64], shapes: &[f64], log_xs: &[f64]) {
+    let len = out.len().min(BLOCK);
+    let (shapes, log_xs) = (&shapes[..len], &log_xs[..len]);
+    let [mut a, mut x, mut p, mut dp, mut q] = [[[0.0; LANES]; BLOCK / LANES]; 5];
+    a.as_flattened_mut()[..len].copy_from_slice(shapes);
+    for (x, log_x) in x.as_flattened_mut().iter_mut().zip(log_xs) {
+        *x = Math::exp(*log_x);
+    }
+    for i in 0..len.div_ceil(LANES) {
+        (p[i], dp[i], q[i]) = series(a[i], x[i]);
+    }
+    let (x, p, dp, q) = (x.as_flattened(), p.as_flattened(), dp.as_flattened(), q.as_flattened());
+    for i in 0..len {
+        out[i] = slope_by_series(shapes[i], x[i], log_xs[i], [p[i], dp[i], q[i]]);
+    }
+}
+
+/// `(p, ∂p/∂a, q)`, where `S = p/q` and `q = (a + 1) … (a + N)`: Horner's rule without division.
+#[inline(always)]
+fn series<const L: usize>(a: [f64; L], x: [f64; L]) -> ([f64; L], [f64; L], [f64; L]) {
     let (mut p, mut dp, mut q, mut dq) = ([1.0; L], [0.0; L], [1.0; L], [0.0; L]);
     for k in (1..TERMS + 1).rev() {
         for i in 0..L {
@@ -83,19 +96,24 @@ fn slopes_by_series<const L: usize>(a: [f64; L], log_x: [f64; L]) -> [f64; L] {
             p[i] = x[i] * p[i] + q[i];
         }
     }
-    let mut slopes = [0.0; L];
-    for i in 0..L {
-        let z = a[i] + f64::from(TERMS + 1);
-        let (r, [b2, b4, b6, ..]) = (1.0 / z, BERNOULLI);
-        let digamma = Math::ln(z) - r * (0.5 + r * (b2 + r * r * (6.0 * b4 + r * r * 120.0 * b6)));
-        let numerator = (digamma - log_x[i]) * p[i] - dp[i];
-        let slope = numerator / q[i] / a[i];
-        let converged = x[i].powi(TERMS as i32) < 1e-12 * numerator;
-        let cancelled = dp[i] > 4e3 * numerator;
-        slopes[i] =
-            if converged & !cancelled & (numerator < f64::INFINITY) { slope } else { f64::NAN };
-    }
-    slopes
+    (p, dp, q)
+}
+
+/// `((ψ(a + 1) - ln x) S - ∂S/∂a) / a`, or NaN where the series would lose more than 4 digits.
+///
+/// As `ψ(a + 1) + q′/q = ψ(a + N + 1)`, it is `((ψ(a + N + 1) - ln x) p - p′) / (aq)`, and that `ψ`
+/// is far enough out for Stirling's series.
+#[inline(always)]
+fn slope_by_series(a: f64, x: f64, log_x: f64, [p, dp, q]: [f64; 3]) -> f64 {
+    let z = a + f64::from(TERMS + 1);
+    let (r, [b2, b4, b6, ..]) = (1.0 / z, BERNOULLI);
+    let digamma = Math::ln(z) - r * (0.5 + r * (b2 + r * r * (6.0 * b4 + r * r * 120.0 * b6)));
+    let numerator = (digamma - log_x) * p - dp;
+    let slope = numerator / q / a;
+    // The last term of p. The floor keeps it from the subnormals, which are slow.
+    let last_term = x.max(0.5).powi(TERMS as i32);
+    let accurate = (last_term < 1e-12 * numerator) & (dp < 4e3 * numerator) & numerator.is_finite();
+    if accurate { slope } else { f64::NAN }
 }
 
 /// `∫ (ln t - ψ(a)) pdf(t) dt / (x · pdf(x))` over the nearer tail.
@@ -113,11 +131,17 @@ fn slope_by_quadrature(a: f64, log_x: f64) -> f64 {
 /// `∫ [1, ln(t/x)] pdf(t) dt / (x · pdf(x))`, from `x` to 0 if `x < a`, and else to infinity.
 fn nearer_tail(a: f64, x: f64) -> [f64; 2] {
     let (sign, limit) = if x < a { (-1.0, 1.0) } else { (1.0, f64::INFINITY) };
-    tail_integral(x - a, a, limit, |u| {
-        // t = x (1 + v).
-        let v = sign * u;
-        let curve = log1pmx(v);
-        let log = curve + v;
-        (a * curve + (a - x) * v - log, [sign, sign * log])
-    })
+    tail_integral(
+        x - a,
+        a,
+        limit,
+        #[inline(always)]
+        move |u| {
+            // t = x (1 + v).
+            let v = sign * u;
+            let curve = log1pmx(v);
+            let log = curve + v;
+            (a * curve + (a - x) * v - log, [sign, sign * log])
+        },
+    )
 }

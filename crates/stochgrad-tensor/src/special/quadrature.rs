@@ -4,19 +4,24 @@ use std::array;
 use std::f64::consts::PI;
 use std::sync::LazyLock;
 
+use crate::kernel::{Math, vectorized};
+
+const POINTS: usize = 40;
+
 /// A density this far below its start, in nats, adds nothing to an integral.
 const DEPTH: f64 = 38.0;
 
-/// The nodes and weights of the 40-point rule on `(0, 1)`, by Newton's method on Legendre's
+/// The nodes and weights of the rule on `(0, 1)`, by Newton's method on Legendre's
 /// polynomial.
-static RULE: LazyLock<[(f64, f64); 40]> = LazyLock::new(|| {
-    let n = 40.0;
+static RULE: LazyLock<[(f64, f64); POINTS]> = LazyLock::new(|| {
+    let n = POINTS as f64;
     array::from_fn(|i| {
         let (mut x, mut slope) = ((PI * (i as f64 + 0.75) / (n + 0.5)).cos(), 0.0);
         for _ in 0..6 {
-            let (before, value) = (1..40).map(f64::from).fold((1.0, x), |(before, value), k| {
-                (value, ((2.0 * k + 1.0) * x * value - k * before) / (k + 1.0))
-            });
+            let (before, value) =
+                (1..POINTS).map(|k| k as f64).fold((1.0, x), |(before, value), k| {
+                    (value, ((2.0 * k + 1.0) * x * value - k * before) / (k + 1.0))
+                });
             slope = n * (x * value - before) / ((x - 1.0) * (x + 1.0));
             x -= value / slope;
         }
@@ -36,11 +41,20 @@ pub(super) fn integral<const N: usize>(
     length: f64,
     integrand: impl Fn(f64) -> (f64, [f64; N]),
 ) -> [f64; N] {
-    RULE.iter().fold([0.0; N], |sums, (node, weight)| {
-        let (log_density, factors) = integrand(length * node);
-        let mass = length * weight * log_density.exp();
-        array::from_fn(|i| sums[i] + mass * factors[i])
-    })
+    let (rule, mut terms) = (&*RULE, [[0.0; POINTS]; N]);
+    vectorized(
+        #[inline(always)]
+        || {
+            for (point, (node, weight)) in rule.iter().enumerate() {
+                let (log_density, factors) = integrand(length * node);
+                let mass = length * weight * Math::exp(log_density);
+                for i in 0..N {
+                    terms[i][point] = mass * factors[i];
+                }
+            }
+        },
+    );
+    terms.map(|terms| terms.iter().sum())
 }
 
 /// An [`integral`] up to `limit`, of a density that dies away. Its logarithm starts as
