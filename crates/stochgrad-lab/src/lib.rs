@@ -1,0 +1,15 @@
+//! Tools to look at stochastic gradients: a [`Table`], a [`Plot`], a gradient-flow [`Diagram`],
+//! and a [`Report`] that gathers them on one page.
+
+mod diagram;
+mod error;
+mod plot;
+mod report;
+mod table;
+mod text;
+
+pub use diagram::Diagram;
+pub use error::Error;
+pub use plot::Plot;
+pub use report::Report;
+pub use table::{Cell, Table};
