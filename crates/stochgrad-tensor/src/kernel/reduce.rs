@@ -11,6 +11,8 @@ use crate::{Float, Result, Tensor};
 const LANES: usize = 16;
 /// How many columns are summed side by side.
 const COLUMNS: usize = 256;
+/// Rows of at most this many columns are never split between tasks.
+const NARROW: usize = 64;
 const NANOS_EACH: f32 = 0.1;
 
 #[track_caller]
@@ -43,7 +45,7 @@ fn sum_middle<T: Float>(x: Tensor<T>, len: usize, inner: usize) -> Result<Tensor
     let x = x.as_slice();
     let count = x.len() / len;
     let mut out = scratch(&[count])?;
-    let chunk = grain(count, NANOS_EACH * len as f32).next_multiple_of(inner.min(64));
+    let chunk = grain(count, NANOS_EACH * len as f32).next_multiple_of(inner.min(NARROW));
     parallel_chunks(out.as_mut_slice(), chunk, &|task, out| {
         vectorized(
             #[inline(always)]
@@ -70,11 +72,16 @@ fn sum_columns<T: Float>(x: &[T], len: usize, inner: usize, mut first: usize, mu
     while !out.is_empty() {
         let (matrix, column) = (first / inner, first % inner);
         let width = COLUMNS.min(inner - column).min(out.len());
-        let sums = &mut sums[..width];
-        for row in x[matrix * len * inner..][..len * inner].chunks_exact(inner) {
-            for (sum, x) in sums.iter_mut().zip(&row[column..]) {
+        // Narrow rows are added several at a time, so that they fill the vectors.
+        let stacked = if inner <= NARROW { (COLUMNS / inner).min(len.div_ceil(16)) } else { 1 };
+        let sums = &mut sums[..width * stacked];
+        for rows in x[matrix * len * inner..][..len * inner].chunks(inner * stacked) {
+            for (sum, x) in sums.iter_mut().zip(&rows[column..]) {
                 *sum += x.to_f64();
             }
+        }
+        for i in (width..sums.len()).rev() {
+            sums[i - width] += std::mem::take(&mut sums[i]);
         }
         for (y, sum) in out.iter_mut().zip(sums) {
             *y = T::from_f64(std::mem::take(sum));

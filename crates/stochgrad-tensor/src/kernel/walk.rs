@@ -69,7 +69,23 @@ impl Walk {
     }
 
     /// Copies the view of `data`, from element `first` on, to `out`.
-    pub(super) fn copy<T: Float>(&self, data: &[T], first: usize, mut out: &mut [T]) {
+    pub(super) fn copy<T: Float>(&self, data: &[T], first: usize, out: &mut [T]) {
+        // A view whose outermost axis repeats is walked for one period, and then doubled.
+        let mut done = match self.outer.split_last() {
+            Some((Axis { stride: 0, .. }, rest)) => {
+                rest.iter().fold(self.inner.len, |period, axis| period * axis.len).min(out.len())
+            }
+            _ => out.len(),
+        };
+        self.copy_runs(data, first, &mut out[..done]);
+        while done < out.len() {
+            let more = done.min(out.len() - done);
+            out.copy_within(..more, done);
+            done += more;
+        }
+    }
+
+    fn copy_runs<T: Float>(&self, data: &[T], first: usize, mut out: &mut [T]) {
         let Axis { len, stride } = self.inner;
         let mut skip = first % len;
         for start in self.runs(first / len) {
