@@ -63,6 +63,6 @@ fn update<T: Float>(
         let g = g * scale;
         let (new_m, new_v) = (flush(beta1 * *m + rest1 * g), flush(beta2 * *v + rest2 * g * g));
         (*m, *v) = (new_m, new_v);
-        *w = kept * *w - rate * new_m / (new_v.sqrt() + epsilon);
+        *w = kept * *w - rate * (new_m / (new_v.sqrt() + epsilon));
     }
 }

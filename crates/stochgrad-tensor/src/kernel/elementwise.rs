@@ -43,7 +43,7 @@ pub(super) fn map<T: Float>(
     let mut out = scratch(shape)?;
     let len = out.len();
     // The inputs that are too short to be borrowed, each with a block of room to expand into.
-    let mut short = SmallVec::<[(&[T], Operand); 4]>::new();
+    let mut short = SmallVec::<[(&[T], Operand); 8]>::new();
     for x in inputs {
         check_broadcast(x.shape(), shape)?;
         if x.len() != len {

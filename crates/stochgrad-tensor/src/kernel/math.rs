@@ -55,12 +55,12 @@ macro_rules! from_std {
 }
 
 /// `exp` holds the Chebyshev fit of `(eʳ - 1 - r) / r²` on `|r| ≤ ln 2 / 2`, and `ln` that of
-/// `(2 atanh s - 2s) / s³` in `s² ≤ (3 - 2√2)²`. `ln 2` is split so that its first part has exact
+/// `(2 atanh s - 2s) / s³` in `s² ≤ 1/9`. `ln 2` is split so that its first part has exact
 /// products with exponents. Past `±$range`, `eˣ` is 0 or infinite.
 macro_rules! math {
     ($t:ident, $bits:ty, range: $range:expr, ln_2: [$high:expr, $low:expr],
      exp: [$($exp:expr),*], ln: [$($ln:expr),*]) => { const _: () = {
-        use std::$t::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2};
+        use std::$t::consts::{FRAC_1_SQRT_2, LOG2_E};
 
         const FRACTION: u32 = $t::MANTISSA_DIGITS - 1;
         const BIAS: $t = ($t::MAX_EXP - 1) as $t;
@@ -100,13 +100,15 @@ macro_rules! math {
             (1.0 + p) * a * b
         }
 
-        /// `ln(1 + f) = 2 atanh s` with `s = f / (2 + f)`, for `1 + f` from `1/√2` to `√2`.
+        /// `ln(1 + f) = 2 atanh s` with `s = f / (2 + f)`, for `1 + f` from 1/2 to 2.
         #[inline(always)]
         fn ln_1p_near_zero(f: $t) -> $t {
             let s = f / (2.0 + f);
             // The added speck keeps the powers of `z` from the subnormals, which are slow.
             let z = s * s + $t::EPSILON * $t::EPSILON;
-            f - s * (f - z * estrin!(z; $($ln),*))
+            // 2s = f - h + s h, in which the rounding of `s` touches only the smallest term.
+            let h = 0.5 * f * f;
+            (f - h) + s * (h + z * estrin!(z; $($ln),*))
         }
 
         /// `ln x + nudge`, where the nudge counts only if `ln x` is finite.
@@ -169,11 +171,7 @@ macro_rules! math {
 
             #[inline(always)]
             fn softplus(self) -> $t {
-                let e = decay(self);
-                // 1 + e = 2 (1 + (e - 1) / 2)
-                let halve = e > SQRT_2 - 1.0;
-                let f = if halve { 0.5 * e - 0.5 } else { e };
-                at_least(self, 0.0) + (ln_1p_near_zero(f) + if halve { LN_2 } else { 0.0 })
+                at_least(self, 0.0) + ln_1p_near_zero(decay(self))
             }
         }
     };};
@@ -181,24 +179,22 @@ macro_rules! math {
 
 math! {
     f32, u32, range: 105.0, ln_2: [2839.0 / 4096.0, 3.1946183e-05],
-    exp: [
-        0.5, 0.16666667, 0.041666467, 0.0083333105,
-        0.0013933642, 0.00019890981
-    ],
-    ln: [
-        0.66666687, 0.3998878, 0.2957995
-    ]
+    exp: [0.5, 0.16666578, 0.041666556, 0.008363173, 0.0013926176],
+    ln: [0.6666664, 0.4000756, 0.2823662, 0.268515]
 }
 
 math! {
     f64, u64, range: 746.0, ln_2: [2977044471.0 / 4294967296.0, 1.9082149292705877e-10],
     exp: [
-        0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326141,
-        0.0013888888888883752, 0.00019841269874800493, 2.4801587325533363e-05, 2.7557255425746435e-06,
-        2.7557273661348637e-07, 2.510520637395701e-08, 2.0914679376583935e-09
+        0.5000000000000001, 0.16666666666666669, 0.041666666666624164,
+        0.008333333333330065, 0.0013888888917196719, 0.00019841269863040545,
+        2.4801521322368692e-05, 2.7557268480310024e-06, 2.7620075879983367e-07,
+        2.5100375832561234e-08
     ],
     ln: [
-        0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508,
-        0.18182889125261723, 0.15331721600556042, 0.14616449685043406
+        0.6666666666666666, 0.40000000000014585, 0.2857142856710876,
+        0.22222222717427864, 0.18181789436132859, 0.15385570064958623,
+        0.13314144209654935, 0.12001072809590713, 0.08800738486144674,
+        0.1616404561194353
     ]
 }

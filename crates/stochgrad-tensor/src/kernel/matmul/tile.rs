@@ -54,7 +54,9 @@ pub(super) unsafe fn multiply<V: Lanes, const W: usize>(p: Product<V::T>) {
     let mut room = Panel(MaybeUninit::uninit());
     let panel = room.0.as_mut_ptr().cast::<V::T>();
     let width = W * V::LEN;
-    let most = (size_of::<Panel>() / size_of::<[V; W]>()).min(256);
+    // A transposed left factor takes a line of the cache for each step, beside the panel's.
+    let most =
+        (size_of::<Panel>() / size_of::<[V; W]>()).min(if p.a.across == 1 { 256 } else { 128 });
     let step = p.depth.div_ceil(p.depth.div_ceil(most)).next_multiple_of(8);
     for k in (0..p.depth).step_by(step) {
         for j in (0..p.columns).step_by(width) {
