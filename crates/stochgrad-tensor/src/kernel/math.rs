@@ -3,7 +3,7 @@
 //! Every `if` is a select between two values. Nothing is fused, so a result has the same bits in
 //! scalar and vector form, on every instruction set.
 
-/// Functions of one element. The transcendental ones are within 3 units in the last place.
+/// Functions of one element. The transcendental ones are good to about 3 units in the last place.
 ///
 /// On a concrete `f32` or `f64`, write `Math::exp(x)`: `x.exp()` is the standard library's.
 pub trait Math: Copy {
