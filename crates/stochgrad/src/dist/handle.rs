@@ -1,0 +1,171 @@
+//! A distribution as users hold it.
+
+use std::fmt;
+use std::panic::Location;
+
+use stochgrad_tensor::{Error, ErrorKind, Result};
+
+use super::Bound;
+use crate::graph::Line;
+use crate::tape::{Core, Distribution, Law, Link, Operand, Var};
+
+const MOST_PARAMETERS: usize = 8;
+const MOST_IID_AXES: usize = 4;
+
+/// A family with its parameters: what `Normal::new` and its like return. It is a cheap `Copy` value.
+///
+/// Parameters are numbers or `Var`s, and broadcast together to the *batch shape*, along which draws
+/// are independent. They are checked where the distribution is used, and blamed on the line that made
+/// it.
+pub struct Dist<'t, T = f64> {
+    law: Law,
+    parameters: [Operand<'t, T>; MOST_PARAMETERS],
+    iid: [u32; MOST_IID_AXES],
+    parameter_count: u8,
+    iid_count: u8,
+    overfull: bool,
+    line: Line,
+}
+
+impl<T> Clone for Dist<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Dist<'_, T> {}
+
+impl<'t, T> AsRef<Dist<'t, T>> for Dist<'t, T> {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl<'t, T> Dist<'t, T> {
+    /// Joins a family of your own to its parameters: `Dist::new(&Rayleigh, &[scale.into()])`.
+    #[inline]
+    #[track_caller]
+    pub fn new(family: &'static dyn Distribution, parameters: &[Operand<'t, T>]) -> Self {
+        let dist = Self {
+            law: Law::new(family),
+            parameters: [0.0.into(); MOST_PARAMETERS],
+            iid: [0; MOST_IID_AXES],
+            parameter_count: 0,
+            iid_count: 0,
+            overfull: false,
+            line: Location::caller(),
+        };
+        dist.with_parameters(parameters)
+    }
+
+    /// The log of the density or mass at `x`, for each element of the batch.
+    ///
+    /// Outside the support a density gives `-inf`, and the edge counts as a jump unless `x` is known
+    /// to lie inside. A value that a discrete distribution cannot take is an error. So are a value
+    /// and parameters that broadcast to a shape that neither has.
+    #[track_caller]
+    pub fn log_prob(&self, x: Var<'t, T>) -> Var<'t, T> {
+        let line = x.core.line();
+        let result = self.bind(x.core).and_then(|bound| bound.log_prob(x.plain(), line));
+        result.unwrap_or_else(|error| x.core.fail(error)).typed()
+    }
+
+    /// Independent copies, along new leading axes: a draw of `q.iid(&[5])` is five draws of `q`.
+    #[must_use]
+    pub fn iid(mut self, shape: &[usize]) -> Self {
+        for &length in shape.iter().rev() {
+            self.overfull |=
+                usize::from(self.iid_count) == MOST_IID_AXES || u32::try_from(length).is_err();
+            if !self.overfull {
+                self.iid.rotate_right(1);
+                (self.iid[0], self.iid_count) = (length as u32, self.iid_count + 1);
+            }
+        }
+        self
+    }
+
+    /// The distribution of `shift + scale * x`. The scale is positive, or a number other than 0.
+    #[must_use]
+    pub fn affine(
+        self,
+        shift: impl Into<Operand<'t, T>>,
+        scale: impl Into<Operand<'t, T>>,
+    ) -> Self {
+        self.transformed(None).with_parameters(&[shift.into(), scale.into()])
+    }
+
+    /// The distribution of `exp(x)`.
+    #[must_use]
+    pub fn exp(self) -> Self {
+        self.transformed(Some(Link::Exp))
+    }
+
+    /// The distribution of `sigmoid(x)`.
+    #[must_use]
+    pub fn sigmoid(self) -> Self {
+        self.transformed(Some(Link::Sigmoid))
+    }
+
+    /// The distribution of `tanh(x)`. Its own draws keep a finite `log_prob` where they round to ±1.
+    #[must_use]
+    pub fn tanh(self) -> Self {
+        self.transformed(Some(Link::Tanh))
+    }
+
+    fn transformed(self, transform: Option<Link>) -> Self {
+        match self.law.then(transform) {
+            Some(law) => Self { law, ..self },
+            None => Self { overfull: true, ..self },
+        }
+    }
+
+    #[inline]
+    fn with_parameters(mut self, parameters: &[Operand<'t, T>]) -> Self {
+        let start = usize::from(self.parameter_count);
+        match self.parameters.get_mut(start..start + parameters.len()) {
+            Some(free) => {
+                free.copy_from_slice(parameters);
+                self.parameter_count += parameters.len() as u8;
+            }
+            None => self.overfull = true,
+        }
+        self
+    }
+
+    /// Puts the parameters on a tape, and checks them.
+    #[inline]
+    pub(crate) fn bind<'c>(&self, core: &'c Core) -> Result<Bound<'c>> {
+        let line = core.scope().line.unwrap_or(self.line);
+        if self.overfull {
+            return Err(overfull(self.law).at(line));
+        }
+        let parameters = self.parameters.map(Operand::typed);
+        Bound::new(
+            core,
+            self.law,
+            &parameters[..self.parameter_count.into()],
+            &self.iid[..self.iid_count.into()],
+            line,
+        )
+    }
+}
+
+#[cold]
+fn overfull(law: Law) -> Error {
+    let message = format!(
+        "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 transforms, and \
+         {MOST_IID_AXES} `iid` axes, each shorter than 2^32",
+        law.name()
+    );
+    Error::new(ErrorKind::Limit, message)
+}
+
+impl<T> fmt::Debug for Dist<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tuple = f.debug_tuple(&self.law.name());
+        self.parameters[..self.parameter_count.into()]
+            .iter()
+            .for_each(|parameter| _ = tuple.field(parameter));
+        tuple.finish()
+    }
+}

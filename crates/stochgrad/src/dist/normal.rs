@@ -1,0 +1,98 @@
+//! The normal distribution.
+
+use super::Dist;
+use super::location_scale::{LOC, SCALE, path_through};
+use crate::graph::Parameter;
+use crate::ops::pointwise;
+use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+
+/// `ln √(2π)`.
+pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
+
+/// The normal distribution, with mean `loc` and standard deviation `scale`.
+///
+/// Its density is `exp(-z²/2) / (scale √(2π))`, where `z = (x - loc) / scale`.
+///
+/// ```
+/// use stochgrad::prelude::*;
+///
+/// let t = Tape::new(0);
+/// let q = Normal::new(t.param("loc", 1.0), 1.0);
+/// assert_eq!(t.kl(q, Normal::new(0.0, 1.0)).peek()?.item()?, 0.5);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// A draw is `loc + scale * eps`, pathwise to any order.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Normal;
+
+impl Normal {
+    /// `loc` is finite, and `scale` is positive and finite.
+    #[track_caller]
+    pub fn new<'t, T>(
+        loc: impl Into<Operand<'t, T>>,
+        scale: impl Into<Operand<'t, T>>,
+    ) -> Dist<'t, T> {
+        Dist::new(&Self, &[loc.into(), scale.into()])
+    }
+}
+
+pointwise! {
+    fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
+    value = ((x - loc) / scale).square() * -0.5 - scale.ln() - LN_SQRT_TAU;
+    slopes(_) = [
+        (loc - x) / scale / scale,
+        (x - loc) / scale / scale,
+        (((x - loc) / scale).square() - 1.0) / scale,
+    ];
+}
+
+impl Distribution for Normal {
+    fn name(&self) -> &'static str {
+        "Normal"
+    }
+
+    fn parameters(&self) -> &[Parameter] {
+        &[LOC, SCALE]
+    }
+
+    fn support<'t>(&self, _: &[Var<'t>]) -> Support<'t> {
+        Support::real()
+    }
+
+    fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
+        Draw::path(noise.normal().affine(p[0], p[1]))
+    }
+
+    fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
+        Some(path_through(p[0], p[1], x))
+    }
+
+    fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
+        x.normal_log_prob(p[0], p[1])
+    }
+
+    fn needs_f64(&self) -> bool {
+        false
+    }
+
+    fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
+    }
+
+    fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[1].square())
+    }
+
+    fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[1].ln() + (0.5 + LN_SQRT_TAU))
+    }
+
+    /// `(m² + s² - 1)/2 - ln s` in the units of `p`, with `s² - 1` by `expm1` for close scales.
+    fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
+        other.downcast::<Self>()?;
+        let (m, ln_s) = (q[0].standardize(p[0], p[1]), q[1].ln() - p[1].ln());
+        Some(m.square() * 0.5 + ((2.0 * ln_s).expm1() * 0.5 - ln_s))
+    }
+}

@@ -1,0 +1,251 @@
+//! Drawing a site: the path, the gate over it, and the baseline beside it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
+
+use super::{Bound, Dist};
+use crate::graph::{Baseline, Domain, Flags, Key, Line, NodeId, SiteId, Value};
+use crate::tape::{
+    Core, Draw, Estimator, Gate, Kind, Noise, Operand, Scope, Shared, SharedEstimator, Site,
+    SiteRecord, Tape, Var,
+};
+
+impl<T: Float> Tape<T> {
+    /// Draws from `dist`, with the estimator of your choice. A name that is repeated is a new draw.
+    #[track_caller]
+    pub fn sample_with<'t>(
+        &'t self,
+        name: &str,
+        dist: impl AsRef<Dist<'t, T>>,
+        estimator: impl Estimator,
+    ) -> Var<'t, T> {
+        sample_with(
+            &self.core,
+            name,
+            dist.as_ref().bind(&self.core),
+            Shared::new(Box::new(estimator)),
+        )
+        .typed()
+    }
+
+    /// Subtracts `baseline` from the cost in the score term of the site that gave `draw`. This changes
+    /// only the variance, and the baseline gets no gradient.
+    ///
+    /// It broadcasts to the site's batch shape, and stands for the sum of the terms that are credited
+    /// to each element. One that depends on the draw itself is an error.
+    #[track_caller]
+    pub fn baseline<'t>(&'t self, draw: Var<'t, T>, baseline: impl Into<Operand<'t, T>>) {
+        set_baseline(&self.core, draw.plain(), baseline.into().typed(), None);
+    }
+
+    /// A [`baseline`](Self::baseline) that learns. The parameters named `network`, or `network.` and
+    /// more, get the gradient of its squared distance from the credited cost. No other parameter
+    /// does, so the model's gradient is left alone even if the network reads the model's features.
+    #[track_caller]
+    pub fn learned_baseline<'t>(&'t self, draw: Var<'t, T>, baseline: Var<'t, T>, network: &str) {
+        set_baseline(&self.core, draw.plain(), baseline.plain().into(), Some(network.into()));
+    }
+}
+
+#[track_caller]
+fn set_baseline(core: &Core, draw: Var<'_>, baseline: Operand<'_>, network: Option<Arc<str>>) {
+    let (line, draw, node) = (core.line(), core.own(draw.into()).id, core.own(baseline).id);
+    let attach = || {
+        core.expect_unsealed("a baseline", line)?;
+        let recording = &mut *core.recording_mut();
+        let refuse = |message: String| Err(Error::new(ErrorKind::Usage, message).at(line));
+        let drawn = recording[draw].last_site.map_or(0, |last| last.index() + 1);
+        let Some(site) = recording.sites[..drawn].iter().rposition(|site| site.draw == draw) else {
+            return refuse(format!(
+                "a baseline for {}; expected the `Var` that `sample` returned",
+                recording.describe(draw)
+            ));
+        };
+        let baseline = Baseline { node, line, reads_before: recording.reads.len(), network };
+        match recording.sites[site].baseline.replace(Box::new(baseline)) {
+            Some(_) => refuse(format!(
+                "a second baseline for site `{}`; expected one",
+                recording.site_name(SiteId::new(site))
+            )),
+            None => Ok(()),
+        }
+    };
+    if let Err(error) = attach() {
+        core.fail(error);
+    }
+}
+
+#[track_caller]
+pub(crate) fn sample_with<'t>(
+    core: &'t Core,
+    name: &str,
+    bound: Result<Bound<'t>>,
+    estimator: SharedEstimator,
+) -> Var<'t> {
+    let line = core.line();
+    let request = Request { name, estimator, line, auxiliary: None, mirror_of: None };
+    let draw = core.expect_unsealed("a sample", line).and_then(|()| bound?.sample(request));
+    draw.unwrap_or_else(|error| core.fail(error))
+}
+
+pub(super) struct Request<'a> {
+    pub name: &'a str,
+    pub estimator: SharedEstimator,
+    pub line: Line,
+    /// For an estimator's own draw, whether its gate may open.
+    pub auxiliary: Option<bool>,
+    /// Takes the noise of this key, mirrored.
+    pub mirror_of: Option<Key>,
+}
+
+impl<'t> Bound<'t> {
+    pub(super) fn sample(&self, request: Request<'_>) -> Result<Var<'t>> {
+        let (core, line) = (self.core, request.line);
+        let controls = core.controls.site(request.name);
+        let chosen = core.controls.estimator_for(controls).filter(|_| request.auxiliary.is_none());
+        let estimator = chosen.map_or(request.estimator, Clone::clone);
+        let forced = controls.is_some_and(|controls| controls.forced);
+        let relaxes = !forced && request.auxiliary.is_none() && estimator.gate() == Gate::Relaxed;
+
+        let (id, key, occurrence) = {
+            let recording = &mut *core.recording_mut();
+            let name = recording.names.intern(request.name);
+            let occurrence = recording.names[name].draws;
+            recording.names[name].draws += 1;
+            let key =
+                request.mirror_of.unwrap_or(recording.names[name].key.child(occurrence.into()));
+            recording.sites.push(SiteRecord {
+                name,
+                occurrence,
+                key,
+                line,
+                law: self.law,
+                estimator,
+                gate: NodeId::POISON,
+                draw: NodeId::POISON,
+                batch_rank: self.batch_rank,
+                path_order: 0,
+                reads_before: recording.reads.len(),
+                baseline: None,
+                auxiliary: request.auxiliary,
+                fixed: None,
+                total_credit: controls.is_some_and(|controls| controls.total_credit),
+                forced,
+            });
+            (SiteId::new(recording.sites.len() - 1), key, occurrence)
+        };
+
+        let (maps, beneath) = self.maps();
+        let mut is_discrete = false;
+        let mut draw = core.within(Scope { internal: true, ..self.scope(line) }, || {
+            is_discrete = self.law.rule.support(self.own()).kind.is_discrete();
+            let noise = Noise::new(core, key, self.shape.clone(), request.mirror_of.is_some());
+            let mut draw = self.checked(self.law.rule.draw(self.own(), &noise))?;
+            if draw.order == 0 && !is_discrete {
+                draw = self.path_through(draw.var.stop_gradient())?;
+            }
+            if let Some(value) = controls.and_then(|controls| controls.fixed(occurrence as usize)) {
+                let value = maps
+                    .iter()
+                    .rev()
+                    .fold(self.fixed(request.name, value)?, |x, map| map.inverse(x));
+                let through = if is_discrete {
+                    Draw::value(value)
+                } else {
+                    self.path_through(value.stop_gradient())?
+                };
+                core.recording_mut().sites[id.index()].fixed = Some(through.order);
+                draw.var = through.var;
+            }
+            Ok(Draw { var: maps[..beneath].iter().fold(draw.var, |u, map| map.forward(u)), ..draw })
+        })?;
+
+        core.internally(line, || {
+            if relaxes {
+                let estimator = core.recording()[id].estimator.clone();
+                let natural = maps[beneath..].iter().fold(draw.var, |u, map| map.forward(u));
+                let site = Site::new(id, &self.parameters, natural);
+                draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
+                draw.var = maps[beneath..].iter().rev().fold(draw.var, |x, map| map.inverse(x));
+            }
+            let gate = self.gate(id, draw, relaxes || !is_discrete)?;
+            let draw = maps[beneath..].iter().fold(gate, |u, map| map.forward(u));
+            core.recording_mut().sites[id.index()].draw = draw.id;
+            core.status().map(|()| draw)
+        })
+    }
+
+    fn gate(&self, id: SiteId, draw: Draw<'t>, is_continuous: bool) -> Result<Var<'t>> {
+        let core = self.core;
+        core.recording_mut().sites[id.index()].path_order = draw.order;
+        let mut inputs = SmallVec::<[NodeId; 4]>::new();
+        inputs.push(draw.var.id);
+        inputs.extend(self.parameters.iter().map(|parameter| parameter.id));
+        let gate = core.pass(Kind::Sample(id), &inputs, core.line());
+
+        let recording = &mut *core.recording_mut();
+        recording.status()?;
+        // The noise beneath a discrete draw is continuous, but nothing downstream can tell.
+        let own = Flags::CONTINUOUS.when(is_continuous) | recording.after_reads;
+        let continuous = inputs[1..]
+            .iter()
+            .fold(own, |flags, &input| flags | (recording[input].flags & Flags::CONTINUOUS));
+        let node = &mut recording.nodes[gate.id.index()];
+        node.flags = (node.flags & (Flags::LIVE | Flags::WIDE)) | continuous;
+        node.last_site = node.last_site.max(Some(id));
+        let site = &mut recording.sites[id.index()];
+        site.gate = gate.id;
+        site.auxiliary = site.auxiliary.map(|open| open && draw.order > 0);
+        Ok(gate)
+    }
+
+    /// The draw `x`, with the family's own path through it, or else `dx/dθ = -(∂F/∂θ) / q(x)`.
+    fn path_through(&self, x: Var<'t>) -> Result<Draw<'t>> {
+        let (rule, p) = (self.law.rule, self.own());
+        let implicit = || {
+            let cdf = rule.link().is_none().then(|| rule.cdf(p, x))??;
+            let path = cdf * (-(-rule.log_prob(p, x)).exp()).stop_gradient();
+            Some(Draw::first_order(x, path.broadcast(&self.shape)))
+        };
+        rule.path_through(p, x)
+            .or_else(implicit)
+            .map_or(Ok(Draw::value(x)), |draw| self.checked(draw))
+    }
+
+    fn checked(&self, draw: Draw<'t>) -> Result<Draw<'t>> {
+        let var = self.core.own(draw.var.into());
+        let recording = self.core.recording();
+        recording.status()?;
+        let shape = recording[var.id].value.shape();
+        if *shape == *self.shape {
+            return Ok(Draw { var, ..draw });
+        }
+        let message =
+            format!("{}: a draw of shape {shape:?}; expected {:?}", self.law.name(), &*self.shape);
+        Err(Error::new(ErrorKind::Shape, message).at(self.core.line()))
+    }
+
+    /// The value that a control fixes a draw at, once it is known to be a possible one.
+    fn fixed(&self, name: &str, value: &Tensor) -> Result<Var<'t>> {
+        let x = self
+            .core
+            .leaf(Kind::Constant, Value::of(value.clone()), self.core.line())
+            .broadcast(&self.shape);
+        let support = self.support();
+        x.require(self.law.rule.name(), "fixed draw", support.domain().unwrap_or(Domain::Real));
+        let outside = x.outside(support.low, support.high).peek()?;
+        match outside.as_slice().iter().position(|&outside| outside != 0.0) {
+            None => Ok(x),
+            Some(index) => {
+                let element = crate::graph::element_name(name, &x.stored(), index);
+                let message = format!(
+                    "{}: the fixed draw {element}; expected one inside the support",
+                    self.law.name()
+                );
+                Err(Error::new(ErrorKind::Domain, message).at(self.core.line()))
+            }
+        }
+    }
+}

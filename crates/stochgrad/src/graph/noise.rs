@@ -1,0 +1,238 @@
+//! Counter-based noise. Each element of each draw has its own stream, keyed by the seed, the
+//! replicate, the site's name, its occurrence and the element's index. So a draw does not depend on
+//! threads, on estimators, or on how many bits any other element used.
+
+use std::convert::Infallible;
+
+use rand::TryRng;
+use rand_distr::{Distribution, StandardNormal};
+use smallvec::SmallVec;
+use stochgrad_tensor::{Float, Result, Tensor, kernel};
+
+use super::Value;
+
+/// Steps between elements, and between the words of one element: odd, and far from any simple ratio.
+const ELEMENT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+const WORD_STEP: u64 = 0xd1b5_4a32_d192_ed03;
+
+/// The output function of SplitMix64 (Steele, Lea and Flood 2014): a bijection that scatters bits.
+#[inline(always)]
+fn mix(mut z: u64) -> u64 {
+    z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ (z >> 31)
+}
+
+/// Names a family of streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Key(u64);
+
+impl Key {
+    pub fn of_name(name: &str) -> Self {
+        name.bytes().fold(Self(WORD_STEP), |key, byte| key.child(byte.into()))
+    }
+
+    pub fn of_seed(seed: u64) -> Self {
+        Self(mix(seed))
+    }
+
+    /// The `index`-th family below this one.
+    #[inline(always)]
+    pub fn child(self, index: u64) -> Self {
+        Self(mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(ELEMENT_STEP))))
+    }
+
+    /// The family that belongs to both a replicate and a site.
+    #[inline(always)]
+    pub fn join(self, other: Self) -> Self {
+        Self(mix(self.0 ^ other.0))
+    }
+
+    #[inline(always)]
+    pub fn stream(self, element: usize, mirrored: bool) -> Rng {
+        let counter = self.0.wrapping_add((element as u64).wrapping_mul(ELEMENT_STEP));
+        Rng { words: Words(counter), mirrored }
+    }
+}
+
+#[derive(Debug)]
+struct Words(u64);
+
+impl Words {
+    #[inline(always)]
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(WORD_STEP);
+        mix(self.0)
+    }
+}
+
+impl TryRng for Words {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok((self.next() >> 32) as u32)
+    }
+
+    #[inline(always)]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(self.next())
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        rand::rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
+
+/// The stream of random numbers that belongs to one element of one draw.
+#[derive(Debug)]
+pub struct Rng {
+    words: Words,
+    mirrored: bool,
+}
+
+impl Rng {
+    /// A uniform number, never 0 and never 1.
+    #[inline(always)]
+    pub fn uniform(&mut self) -> f64 {
+        let bits = self.words.next();
+        open_unit(if self.mirrored { !bits } else { bits })
+    }
+
+    /// A standard normal number.
+    #[inline(always)]
+    pub fn normal(&mut self) -> f64 {
+        let x: f64 = self.sample(StandardNormal);
+        if self.mirrored { -x } else { x }
+    }
+
+    /// Sixty-four random bits, for instance to seed a simulator's own generator.
+    pub fn bits(&mut self) -> u64 {
+        self.words.next()
+    }
+
+    #[inline(always)]
+    pub(crate) fn sample<X>(&mut self, distribution: impl Distribution<X>) -> X {
+        distribution.sample(&mut self.words)
+    }
+}
+
+/// The midpoint of one of 2⁵² equal cells of (0, 1).
+#[inline(always)]
+fn open_unit(bits: u64) -> f64 {
+    f64::from_bits(1f64.to_bits() | bits >> 12) - (1.0 - f64::EPSILON / 2.0)
+}
+
+/// Keeps a uniform number below 1 once it is rounded to `f32`.
+#[inline(always)]
+fn below_one(u: f64, wide: bool) -> f64 {
+    const TOP: f64 = 1.0 - f32::EPSILON as f64 / 2.0;
+    if wide || u < TOP { u } else { TOP }
+}
+
+/// Draws one number, given one element of each parameter.
+pub(crate) type Sampler = fn(&[f64], &mut Rng) -> f64;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    Normal,
+    Uniform,
+    Sampler(Sampler),
+}
+
+/// A node of noise, which any replicate can draw.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Random {
+    pub source: Source,
+    pub key: Key,
+    pub mirrored: bool,
+}
+
+impl Random {
+    #[inline(always)]
+    pub fn number(&self, rng: &mut Rng, parameters: &[f64], wide: bool) -> f64 {
+        match self.source {
+            Source::Normal => rng.normal(),
+            Source::Uniform => below_one(rng.uniform(), wide),
+            Source::Sampler(sampler) => sampler(parameters, rng),
+        }
+    }
+
+    #[inline]
+    pub fn draw(
+        &self,
+        replicate: Key,
+        shape: &[usize],
+        inputs: &[&Value],
+        wide: bool,
+    ) -> Result<Value> {
+        let key = replicate.join(self.key);
+        if shape.is_empty() && inputs.iter().all(|input| input.as_number().is_some()) {
+            let parameters: SmallVec<[f64; 4]> = inputs.iter().map(|input| input.get(0)).collect();
+            let x = self.number(&mut key.stream(0, self.mirrored), &parameters, wide);
+            return Ok(Value::number(x, wide));
+        }
+        if wide {
+            self.fill::<f64>(key, shape, inputs)
+        } else {
+            self.fill::<f32>(key, shape, inputs)
+        }
+    }
+
+    fn fill<T: Float>(&self, key: Key, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
+        let tensors: SmallVec<[Tensor<T>; 4]> = inputs.iter().map(|input| input.tensor()).collect();
+        let tensors: SmallVec<[&Tensor<T>; 4]> = tensors.iter().collect();
+        let (wide, mirrored) = (size_of::<T>() == 8, self.mirrored);
+        let nanos = if matches!(self.source, Source::Sampler(_)) { 30.0 } else { 2.0 };
+        let block = |first: usize, out: &mut [T], inputs: &[&[T]]| {
+            let streams = out.iter_mut().enumerate();
+            match self.source {
+                Source::Uniform => kernel::vectorized(
+                    #[inline(always)]
+                    || {
+                        for (i, out) in streams {
+                            let u = key.stream(first + i, mirrored).uniform();
+                            *out = T::from_f64(below_one(u, wide));
+                        }
+                    },
+                ),
+                Source::Normal => {
+                    for (i, out) in streams {
+                        *out = T::from_f64(key.stream(first + i, mirrored).normal());
+                    }
+                }
+                Source::Sampler(sampler) => {
+                    let mut parameters: SmallVec<[f64; 4]> = inputs.iter().map(|_| 0.0).collect();
+                    for (i, out) in streams {
+                        for (parameter, input) in parameters.iter_mut().zip(inputs) {
+                            *parameter = input[i].to_f64();
+                        }
+                        *out =
+                            T::from_f64(sampler(&parameters, &mut key.stream(first + i, mirrored)));
+                    }
+                }
+            }
+        };
+        kernel::map(shape, &tensors, nanos, &block).map(Value::of)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extreme_bits_give_finite_gumbel_noise_in_both_widths() {
+        for bits in [0, u64::MAX] {
+            let u = open_unit(bits);
+            assert!((-(-u.ln()).ln()).is_finite());
+            assert!((-(-(below_one(u, false) as f32).ln()).ln()).is_finite());
+        }
+    }
+
+    #[test]
+    fn mirrored_uniforms_sum_to_one() {
+        let key = Key::of_seed(3);
+        assert_eq!(key.stream(5, false).uniform() + key.stream(5, true).uniform(), 1.0);
+    }
+}

@@ -1,0 +1,101 @@
+//! A tensor of either width.
+//!
+//! The engine is not generic over the width, so it is compiled once, and one rule serves both.
+
+use stochgrad_tensor::{Float, Result, Tensor, kernel};
+
+/// The value of a node or of an adjoint. A scalar is always `Double`, rounded if its node is narrow.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    Single(Tensor<f32>),
+    Double(Tensor<f64>),
+}
+
+/// Runs one expression on the tensor inside a [`Value`], whatever its width.
+macro_rules! with_tensor {
+    ($value:expr, |$tensor:ident| $body:expr) => {
+        match $value {
+            $crate::graph::Value::Single($tensor) => $body,
+            $crate::graph::Value::Double($tensor) => $body,
+        }
+    };
+}
+pub(crate) use with_tensor;
+
+impl Value {
+    #[inline]
+    pub fn number(x: f64, wide: bool) -> Self {
+        Self::Double(Tensor::scalar(if wide { x } else { f64::from(x as f32) }))
+    }
+
+    pub fn of<T: Float>(tensor: Tensor<T>) -> Self {
+        if size_of::<T>() == 8 || tensor.shape().is_empty() {
+            Self::Double(tensor.cast())
+        } else {
+            Self::Single(tensor.cast())
+        }
+    }
+
+    #[inline]
+    pub fn as_number(&self) -> Option<f64> {
+        match self {
+            Self::Double(tensor) => kernel::as_scalar(tensor),
+            Self::Single(_) => None,
+        }
+    }
+
+    pub fn tensor<T: Float>(&self) -> Tensor<T> {
+        with_tensor!(self, |tensor| tensor.cast())
+    }
+
+    #[inline]
+    pub fn into_width(self, wide: bool) -> Self {
+        match (&self, self.as_number()) {
+            (_, Some(x)) => Self::number(x, wide),
+            (Self::Single(tensor), _) if wide => Self::Double(tensor.cast()),
+            (Self::Double(tensor), _) if !wide => Self::Single(tensor.cast()),
+            _ => self,
+        }
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        with_tensor!(self, |tensor| tensor.shape())
+    }
+
+    pub fn len(&self) -> usize {
+        with_tensor!(self, |tensor| tensor.len())
+    }
+
+    pub fn get(&self, index: usize) -> f64 {
+        with_tensor!(self, |tensor| tensor.as_slice()[index].to_f64())
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn is_finite(&self) -> bool {
+        with_tensor!(self, |tensor| kernel::all_finite(tensor.as_slice()))
+    }
+
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        if self.shape() == shape {
+            return Ok(self.clone());
+        }
+        with_tensor!(self, |tensor| kernel::broadcast_to(tensor, shape).map(Self::of))
+    }
+
+    /// Undoes a broadcast from `shape`.
+    pub fn sum_to(self, shape: &[usize]) -> Result<Self> {
+        if self.shape() == shape {
+            return Ok(self);
+        }
+        with_tensor!(&self, |tensor| kernel::sum_to(tensor, shape).map(Self::of))
+    }
+
+    /// Adds a value of the same shape.
+    pub fn add_assign(&mut self, other: &Self) {
+        with_tensor!(self, |tensor| kernel::add_assign(tensor, &other.tensor()));
+    }
+}

@@ -1,0 +1,104 @@
+//! The draws of a replicate, with their probabilities. It involves no derivative and no lowering.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use stochgrad_tensor::{Float, Result, Tensor};
+
+use crate::dist::Bound;
+use crate::graph::{Line, SiteId};
+use crate::tape::{Core, SupportKind, Tape};
+
+/// One draw of a replicate, as [`Tape::draws`] reports it.
+#[derive(Clone, Debug)]
+pub struct DrawRecord {
+    name: Arc<str>,
+    occurrence: usize,
+    line: Line,
+    distribution: String,
+    value: Tensor,
+    log_prob: Tensor,
+    kind: SupportKind,
+    bounds: [Tensor; 2],
+    is_auxiliary: bool,
+}
+
+impl DrawRecord {
+    /// The site's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many draws of this name came before.
+    pub fn occurrence(&self) -> usize {
+        self.occurrence
+    }
+
+    /// The line of the `sample`.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line
+    }
+
+    /// The name of the distribution.
+    pub fn distribution(&self) -> &str {
+        &self.distribution
+    }
+
+    /// What the model got.
+    pub fn value(&self) -> &Tensor {
+        &self.value
+    }
+
+    /// Its log-probability, in the batch shape.
+    pub fn log_prob(&self) -> &Tensor {
+        &self.log_prob
+    }
+
+    /// The kind of set that it was drawn from.
+    pub fn support(&self) -> SupportKind {
+        self.kind
+    }
+
+    /// The lowest and the highest value of each element, in the shape of the draw.
+    pub fn bounds(&self) -> [&Tensor; 2] {
+        self.bounds.each_ref()
+    }
+
+    /// Whether an estimator drew it for itself, rather than the model.
+    pub fn is_auxiliary(&self) -> bool {
+        self.is_auxiliary
+    }
+}
+
+impl<T: Float> Tape<T> {
+    /// Every draw so far, in order; after a gradient, the estimators' own draws too. Like
+    /// [`Var::peek`](crate::Var::peek) it is no read, so the model must not act on it.
+    pub fn draws(&self) -> Result<Vec<DrawRecord>> {
+        let (count, end) = (self.core.recording().sites.len(), self.core.recording().end());
+        self.core.status()?;
+        let draws = (0..count).map(|site| record(&self.core, SiteId::new(site))).collect();
+        self.core.recording_mut().truncate(end);
+        draws
+    }
+}
+
+fn record(core: &Core, id: SiteId) -> Result<DrawRecord> {
+    let (site, bound) = (core.recording()[id].clone(), Bound::of_site(core, id));
+    let (name, draw) = (core.recording().site_name(id).clone(), core.var(site.draw));
+    core.internally(site.line, || {
+        let support = bound.support();
+        let [low, high] =
+            [support.low, support.high].map(|end| core.own(end).broadcast(&bound.shape).peek());
+        Ok(DrawRecord {
+            name,
+            occurrence: site.occurrence as usize,
+            line: site.line,
+            distribution: site.law.name(),
+            value: draw.peek()?,
+            log_prob: bound.density(draw).peek()?,
+            kind: support.kind,
+            bounds: [low?, high?],
+            is_auxiliary: site.auxiliary.is_some(),
+        })
+    })
+}

@@ -1,0 +1,225 @@
+//! "What if the draw had been this?" Re-runs the nodes that depend on a site, on the same noise.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use smallvec::SmallVec;
+use stochgrad_tensor::{Error, ErrorKind, Result};
+
+use super::faults::Faults;
+use super::layout::{to_site, total};
+use crate::graph::{AxisMap, Check, Credit, Mark, NodeId, Seed};
+use crate::sweep::{self, Routes};
+use crate::tape::{Averaging, Kind, Recording, Site, Stage, Users, Var};
+
+/// The terms that depend on a site, at one value of its draw.
+pub struct Outcome<'a, 't> {
+    site: &'a Site<'a, 't>,
+    stage: &'a Stage<'a>,
+    /// Each term's index, its alignment with the site, and its value here.
+    terms: Vec<(usize, AxisMap, Var<'t>)>,
+}
+
+impl<'t> Outcome<'_, 't> {
+    /// The sum of the terms that each element of the site can change. It broadcasts to the batch shape.
+    pub fn cost(&self) -> Var<'t> {
+        let rank = self.site.core.recording()[self.site.id].batch_rank;
+        self.sum(|map, term| to_site(term, map, rank))
+    }
+
+    /// The sum of all the terms, each counted once.
+    pub fn total(&self) -> Var<'t> {
+        self.sum(|_, term| term.sum())
+    }
+
+    /// Moves `weight` of the costs' own gradient, the part that needs no score, from the real draw to
+    /// this outcome. The weights of all outcomes must make an unbiased average: `1/k` for each of
+    /// `k - 1` fresh draws, say. `weight` is a scalar, or has the rank of the batch and varies only
+    /// along [`Site::separate_axes`].
+    pub fn average(&self, weight: Var<'t>) -> Result<()> {
+        let (weight, separate) = (self.site.core.own(weight.into()), self.site.separate_axes()?);
+        let (shape, batch) = (weight.dims(), self.site.batch_shape());
+        let fits = |(axis, &length): (usize, &usize)| {
+            length == 1 || (separate[axis] && length == batch[axis])
+        };
+        if !shape.is_empty() && (shape.len() != batch.len() || !shape.iter().enumerate().all(fits))
+        {
+            return Err(self.site.refuse(format!(
+                "a weight of shape {:?} varies along an axis that is mixed",
+                &*shape
+            )));
+        }
+        let averagings = self.terms.iter().map(|&(term, map, rerun)| Averaging {
+            site: self.site.id,
+            term,
+            map,
+            rerun: rerun.id,
+            weight: weight.id,
+        });
+        self.stage.averagings.borrow_mut().extend(averagings);
+        Ok(())
+    }
+
+    fn sum(&self, lay_out: impl Fn(AxisMap, Var<'t>) -> Var<'t>) -> Var<'t> {
+        let parts = self.terms.iter().map(|&(index, map, term)| {
+            self.stage.credit.terms[index].factor.scale(lay_out(map, term))
+        });
+        total(parts).unwrap_or_else(|| self.site.core.number(0.0))
+    }
+}
+
+impl fmt::Debug for Outcome<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outcome")
+            .field("site", self.site)
+            .field("terms", &self.terms.len())
+            .finish()
+    }
+}
+
+impl<'a, 't> Site<'a, 't> {
+    /// The outcome of the real draw, over the same terms as any [`Self::what_if`].
+    pub fn outcome(&'a self) -> Result<Outcome<'a, 't>> {
+        self.gather(|node| self.core.var(node))
+    }
+
+    /// The outcome if the draw had been `value`, which broadcasts to its shape, with the same noise
+    /// at every other site. A gradient runs back into `value` only if the site's gate is open.
+    ///
+    /// An error if a read depends on the site, since the tape cannot re-run Rust code.
+    pub fn what_if(&'a self, value: Var<'t>) -> Result<Outcome<'a, 't>> {
+        self.rerun(value, self.is_open())
+    }
+
+    /// The outcome at a relaxed `value`, between the possible draws, and differentiable in it.
+    ///
+    /// An error if the path from the value meets a jump, a closed gate or a `stop_gradient`.
+    pub fn what_if_relaxed(&'a self, value: Var<'t>) -> Result<Outcome<'a, 't>> {
+        self.downstream()?;
+        let reach = &self.stage()?.resolution.decisions[self.id.index()].reach;
+        Faults(&self.core.recording()).expect_smooth_for_relaxed(self.id, reach, true)?;
+        self.rerun(value, true)
+    }
+
+    /// For each batch axis, whether every term keeps it apart. Elements that differ along such an axis
+    /// can all be changed in one [`Self::what_if`], and each sees only its own change.
+    pub fn separate_axes(&'a self) -> Result<Vec<bool>> {
+        let mask =
+            self.outcome()?.terms.iter().fold(u8::MAX, |mask, (_, map, _)| mask & map.mask());
+        Ok(self
+            .batch_shape()
+            .iter()
+            .enumerate()
+            .map(|(axis, &length)| length == 1 || (axis < 8 && mask >> axis & 1 == 1))
+            .collect())
+    }
+
+    /// How many nodes one [`Self::what_if`] records.
+    pub fn rerun_size(&self) -> Result<usize> {
+        Ok(self.downstream()?.len())
+    }
+
+    /// The derivative of the sum of `y` in each of `xs`, on the tape, through the gates as they are set.
+    pub fn grad(&self, y: Var<'t>, xs: &[Var<'t>]) -> Result<Vec<Var<'t>>> {
+        let (core, gates) = (self.core, &self.stage()?.resolution.decisions);
+        let (y, targets): (_, Vec<_>) =
+            (core.own(y.into()).id, xs.iter().map(|&x| core.own(x.into()).id).collect());
+        let routes = Routes::to_nodes(&core.recording(), gates, &targets, y);
+        sweep::record(core, &routes, &[Seed { node: y, weight: None, site: None }], &targets)
+    }
+
+    fn rerun(&'a self, value: Var<'t>, is_live: bool) -> Result<Outcome<'a, 't>> {
+        let (core, downstream, users) = (self.core, self.downstream()?, self.users()?);
+        let bound = self.bound();
+        let (maps, beneath) = bound.maps();
+        let value = core.own(value.into()).broadcast(&bound.shape);
+        let value = maps[beneath..].iter().rev().fold(value, |x, map| map.inverse(x));
+        let mut copies = vec![if is_live { value } else { value.stop_gradient() }];
+        let copy_of = |copies: &[Var<'t>], node: NodeId| {
+            downstream.binary_search(&node).map_or(node, |place| copies[place].id)
+        };
+        for (place, &node) in downstream.iter().enumerate() {
+            if place > 0 {
+                let inputs: SmallVec<[NodeId; 4]> = core.recording()[node]
+                    .inputs
+                    .iter()
+                    .map(|&input| copy_of(&copies, input))
+                    .collect();
+                copies.push(core.copy(node, &inputs));
+            }
+            for &check in &users[node.index()].checks {
+                let (check, _) = core.recording().checks[check as usize];
+                core.check(Check { node: copies[place].id, ..check });
+            }
+        }
+        core.status()?;
+        self.gather(|node| core.var(copy_of(&copies, node)))
+    }
+
+    fn gather(&'a self, value_of: impl Fn(NodeId) -> Var<'t>) -> Result<Outcome<'a, 't>> {
+        let (stage, users) = (self.stage()?, self.users()?);
+        let indices = self.downstream()?.iter().flat_map(|node| &users[node.index()].terms);
+        let terms = indices.map(|&index| {
+            let term = &stage.credit.terms[index as usize];
+            let map = stage.credit.set(term.sites).find(self.id, &stage.credit.classes);
+            (index as usize, map.unwrap_or(AxisMap::NONE), value_of(term.node))
+        });
+        Ok(Outcome { site: self, stage, terms: terms.collect() })
+    }
+
+    fn users(&self) -> Result<&[Users]> {
+        let stage = self.stage()?;
+        Ok(stage.users.get_or_init(|| users(&self.core.recording(), stage.credit)))
+    }
+
+    /// The gate, and each node that depends on it and leads to a term or a check.
+    fn downstream(&self) -> Result<&[NodeId]> {
+        if let Some(known) = self.downstream.get() {
+            return Ok(known);
+        }
+        let (stage, users, recording) = (self.stage()?, self.users()?, self.core.recording());
+        if let Some(read) = stage.resolution.decisions[self.id.index()].reach.get(Mark::Seen) {
+            return Err(Faults(&recording).what_if_is_read(self.id, read as usize));
+        }
+        let gate = recording[self.id].gate;
+        let (mut found, mut waiting) = (Vec::new(), BTreeSet::from([gate]));
+        while let Some(node) = waiting.pop_first() {
+            if let Kind::Sample(site) = recording[node].kind
+                && node != gate
+                && recording[site].fixed.is_some()
+            {
+                let message = format!(
+                    "{} re-runs what depends on site {self:?} on the same noise, but the draw of {} is fixed and has none",
+                    recording[self.id].estimator.name(),
+                    Faults(&recording).site(site),
+                );
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            waiting.extend(&users[node.index()].nodes);
+            found.push(node);
+        }
+        Ok(self.downstream.get_or_init(|| found))
+    }
+}
+
+/// Who uses each of the model's nodes, leaving out those that lead to no term and no check.
+fn users(recording: &Recording, credit: &Credit) -> Vec<Users> {
+    let mut users = vec![Users::default(); recording.model_end().index()];
+    for (index, term) in credit.terms.iter().enumerate() {
+        users[term.node.index()].terms.push(index as u32);
+    }
+    for (index, (check, _)) in
+        recording.checks.iter().enumerate().filter(|(_, (_, at))| *at <= recording.model_end())
+    {
+        users[check.node.index()].checks.push(index as u32);
+    }
+    for index in (0..users.len()).rev() {
+        let Users { nodes, terms, checks } = &users[index];
+        if !(nodes.is_empty() && terms.is_empty() && checks.is_empty()) {
+            for input in &recording.nodes[index].inputs {
+                users[input.index()].nodes.push(NodeId(index as u32));
+            }
+        }
+    }
+    users
+}

@@ -1,0 +1,140 @@
+//! Arithmetic, and the operators that record it.
+
+use std::ops;
+
+use super::{Tabled, pointwise};
+use crate::tape::{Linearity, Range, Var};
+
+pointwise! {
+    fn plus(a: Smooth, b: Smooth) as Add named "add" {
+        const LINEARITY: Linearity = Linearity::Joint;
+        const PASSES: usize = 2;
+    }
+    value = a + b;
+    adjoints(_, g) = [g, g];
+}
+
+pointwise! {
+    fn minus(a: Smooth, b: Smooth) as Sub named "subtract" {
+        const LINEARITY: Linearity = Linearity::Joint;
+        const PASSES: usize = 1;
+    }
+    value = a - b;
+    adjoints(_, g) = [g, -g];
+}
+
+pointwise! {
+    fn negate(x: Smooth) as Neg { const LINEARITY: Linearity = Linearity::Joint; }
+    value = -x;
+    adjoints(_, g) = [-g];
+}
+
+pointwise! {
+    fn multiply(a: Smooth, b: Smooth) as Mul { const LINEARITY: Linearity = Linearity::Each; }
+    value = a * b;
+    slopes(_) = [b, a];
+}
+
+pointwise! {
+    fn divide(a: Smooth, b: Smooth) as Div { const LINEARITY: Linearity = Linearity::First; }
+    value = a / b;
+    slopes(y) = [b.recip(), -y / b];
+}
+
+pointwise! {
+    /// `shift + scale * x`, as one node.
+    pub(crate) fn affine(x: Smooth, shift: Smooth, scale: Smooth) as MulAdd
+    value = shift + scale * x;
+    adjoints(_, g) = [g.times(scale), g, g.times(x)];
+}
+
+pointwise! {
+    /// The product in which 0 wins: 0 times anything is 0, and so is infinity times 0. It is the
+    /// product of the chain rule, `adjoint.times(slope)`, and of `p ln p`, `p.times(p.ln())`.
+    pub fn times(a: Smooth, b: Smooth) as Times { const LINEARITY: Linearity = Linearity::Each; }
+    value = if (a.0 == F::ZERO) | ((b.0 == F::ZERO) & !a.0.is_nan()) { Num(F::ZERO) } else { a * b };
+    adjoints(_, g) = [g.times(b), a.times(g)];
+}
+
+pointwise! {
+    /// `x - stop_gradient(x)`: worth 0, even where `x` is infinite, and with the slope of `x`.
+    pub(crate) fn centered(x: Smooth) as Centered { const PASSES: usize = 1; }
+    value = Num(F::ZERO);
+    adjoints(_, g) = [g];
+}
+
+pointwise! {
+    /// `x²`.
+    pub fn square(x: Smooth) as Square { const RANGE: Range = Range::POSITIVE; }
+    value = x * x;
+    slopes(_) = [x * 2.0];
+}
+
+pointwise! {
+    /// `√x`. Its slope at 0 is infinite.
+    pub fn sqrt(x: Smooth) as Sqrt { const RANGE: Range = Range::POSITIVE; }
+    value = Num(x.0.sqrt());
+    slopes(y) = [y.lift(0.5) / y];
+}
+
+pointwise! {
+    /// `xᵖ`, with `0⁰ = 1`.
+    pub fn pow(x: Smooth, p: Smooth) as Pow { const NANOS: f32 = 20.0; }
+    value = x.map(|x| x.powf(p.get()));
+    slopes(y) = [p.times(x.pow(p - 1.0)), y.times(x.ln())];
+}
+
+impl<T> ops::Neg for Var<'_, T> {
+    type Output = Self;
+    #[inline]
+    #[track_caller]
+    fn neg(self) -> Self {
+        self.negate()
+    }
+}
+
+macro_rules! operators {
+    ($($Op:ident::$method:ident, $Assign:ident::$assign:ident;)*) => {$(
+        impl<T> ops::$Op for Var<'_, T> {
+            type Output = Self;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: Self) -> Self {
+                self.pointwise($Op::table(), [self.into(), other.into()])
+            }
+        }
+
+        impl<T> ops::$Op<f64> for Var<'_, T> {
+            type Output = Self;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: f64) -> Self {
+                self.pointwise($Op::table(), [self.into(), other.into()])
+            }
+        }
+
+        impl<'t, T> ops::$Op<Var<'t, T>> for f64 {
+            type Output = Var<'t, T>;
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: Var<'t, T>) -> Var<'t, T> {
+                other.pointwise($Op::table(), [self.into(), other.into()])
+            }
+        }
+
+        impl<'t, T, Other: Into<crate::tape::Operand<'t, T>>> ops::$Assign<Other> for Var<'t, T> {
+            #[inline]
+            #[track_caller]
+            fn $assign(&mut self, other: Other) {
+                *self = self.pointwise($Op::table(), [(*self).into(), other.into()]);
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add::add, AddAssign::add_assign;
+    Sub::sub, SubAssign::sub_assign;
+    Mul::mul, MulAssign::mul_assign;
+    Div::div, DivAssign::div_assign;
+}

@@ -1,0 +1,84 @@
+//! The importance-weighted bound, as one node. Lowering gives it the gradient that was chosen.
+
+use stochgrad_tensor::{Float, Result, Tensor};
+
+use super::reduce::reduce;
+use super::softmax::log_total;
+use crate::graph::{Axes, Smoothness};
+use crate::tape::{Axis, Op, Var};
+
+/// How the gradient of an importance-weighted bound is estimated. All three are unbiased.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Weighting {
+    /// Each site's own estimator, to any order (Burda, Grosse and Salakhutdinov 2016).
+    #[default]
+    Plain,
+    /// For pathwise sites: the score in the weights is reparameterized a second time, so the signal
+    /// of the proposal's gradient grows with the number of draws (Tucker et al. 2019). First order.
+    Dreg,
+    /// For score sites: each draw's baseline is the bound with its log-weight replaced by the mean
+    /// of the others (Mnih and Rezende 2016). First order, and at least two draws.
+    Vimco,
+}
+
+pub(crate) struct LogMeanExp {
+    pub axis: usize,
+    pub weighting: Weighting,
+}
+
+impl Op for LogMeanExp {
+    fn name(&self) -> &str {
+        "log_mean_exp"
+    }
+
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        reduce(x[0], self.axis, &|line| {
+            let (top, rest) = log_total(line);
+            top + (rest - T::from_f64((line.len() as f64).ln()))
+        })
+    }
+
+    fn derivative<'t>(&self, _: usize, x: &[Var<'t>], _: Var<'t>, g: Var<'t>) -> Result<Var<'t>> {
+        Ok(g.unsqueeze(self.axis).times(x[0].softmax(self.axis)))
+    }
+
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Smooth
+    }
+
+    fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
+        Axes::without(self.axis, shapes[0].len())
+    }
+}
+
+impl<T> Var<'_, T> {
+    /// `ln (1/k Σ eˣ)` over the `k` log-weights along `axis`: the importance-weighted bound.
+    ///
+    /// For [`Weighting::Dreg`] and [`Weighting::Vimco`], log-weight `i` must depend on draw `i` alone,
+    /// and the bound must reach a cost through sums, means and scaling alone. The engine checks both.
+    ///
+    /// ```
+    /// use stochgrad::prelude::*;
+    ///
+    /// let t = Tape::new(0);
+    /// let q = Normal::new(t.param("m", 0.3), 0.8);
+    /// let z = t.sample("z", q.iid(&[50]));
+    /// let log_p = Normal::new(0.0, 1.0).log_prob(z) + Normal::new(z, 1.0).log_prob(t.constant(1.4));
+    /// t.cost(-(log_p - q.log_prob(z)).log_mean_exp(0, Weighting::Dreg));
+    /// assert!(t.backward()?.is_unbiased());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn log_mean_exp(self, axis: impl Axis, weighting: Weighting) -> Self {
+        self.with_axis("log_mean_exp", axis.signed(), |x, axis| log_mean_exp(x, axis, weighting))
+    }
+}
+
+fn log_mean_exp(x: Var<'_>, axis: usize, weighting: Weighting) -> Var<'_> {
+    let bound = x.apply(LogMeanExp { axis, weighting }, &[]);
+    if weighting != Weighting::Plain {
+        x.core.recording_mut().bounds.push(bound.id);
+    }
+    bound
+}

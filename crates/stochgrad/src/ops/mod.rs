@@ -1,0 +1,27 @@
+//! The built-in ops, a family a file. Each declares its value, derivative, smoothness and axes.
+
+mod arithmetic;
+mod bound;
+mod compare;
+mod elementary;
+mod gather;
+mod inverse;
+mod matmul;
+mod pointwise;
+mod real;
+mod reduce;
+mod shape;
+mod slice;
+mod softmax;
+mod special;
+
+pub use bound::Weighting;
+
+pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Sub};
+pub(crate) use bound::LogMeanExp;
+pub(crate) use elementary::LogisticDensity;
+pub(crate) use pointwise::{Pointwise, Tabled, pointwise, table_of};
+pub(crate) use real::{Num, Real};
+pub(crate) use reduce::Sum;
+pub(crate) use shape::Reshape;
+pub(crate) use softmax::Softmax;

@@ -1,0 +1,39 @@
+//! Special functions.
+
+use std::f64::consts::FRAC_2_SQRT_PI;
+
+use stochgrad_tensor::special;
+
+use super::pointwise;
+use crate::tape::Range;
+
+pointwise! {
+    /// The error function.
+    pub fn erf(x: Smooth) as Erf {
+        const RANGE: Range = Range::Between(-1.0, 1.0);
+        const NANOS: f32 = 15.0;
+    }
+    value = x.map(special::erf);
+    slopes(_) = [(-x.square()).exp() * FRAC_2_SQRT_PI];
+}
+
+pointwise! {
+    /// `ln |Γ(x)|`.
+    pub fn lgamma(x: Smooth) as Lgamma { const NANOS: f32 = 25.0; }
+    value = x.map(special::lgamma);
+    slopes(_) = [Digamma::of([x])];
+}
+
+pointwise! {
+    /// `ψ(x)`, the derivative of [`lgamma`](Self::lgamma).
+    pub fn digamma(x: Smooth) as Digamma { const NANOS: f32 = 25.0; }
+    value = x.map(special::digamma);
+    slopes(_) = [Polygamma::of([x, x.lift(1.0)])];
+}
+
+pointwise! {
+    /// The `n`-th derivative of `ψ`.
+    pub(crate) fn polygamma(x: Smooth, n: Jump) as Polygamma { const NANOS: f32 = 40.0; }
+    value = x.map(|x| special::polygamma(n.get() as u32, x));
+    slopes(_) = [Polygamma::of([x, n + 1.0])];
+}

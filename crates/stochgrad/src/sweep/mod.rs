@@ -1,0 +1,15 @@
+//! The reverse pass. It prunes, undoes broadcasting and accumulates, so that no op has to.
+//!
+//! It comes in two forms over the same [`Routes`]: on numbers, for a gradient that is final, and
+//! recorded on the tape, for one that is differentiated or used again.
+
+mod gradients;
+mod numeric;
+mod recorded;
+mod routes;
+
+pub use gradients::{Gradients, Hessian, Label, LabelKind};
+
+pub(crate) use numeric::{Adjoints, Keep};
+pub(crate) use recorded::record;
+pub(crate) use routes::Routes;

@@ -1,0 +1,125 @@
+//! Which edges a sweep follows.
+
+use stochgrad_tensor::{Error, ErrorKind, Result, kernel};
+
+use crate::graph::{Decision, Flags, Line, NodeId, SiteId};
+use crate::tape::{Kind, Node, Recording, Rule, Var};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Want {
+    No,
+    /// A target has a live path to the node.
+    OnRoute,
+    Target,
+}
+
+/// The live paths from some targets, with each gate as one lowering has set it.
+pub(crate) struct Routes<'a> {
+    gates: &'a [Decision],
+    /// No node before this one is wanted.
+    pub start: usize,
+    /// By node, from `start`. Without it, the targets are the parameters.
+    wants: Option<Vec<Want>>,
+}
+
+impl<'a> Routes<'a> {
+    pub fn to_params(gates: &'a [Decision]) -> Self {
+        Self { gates, start: 0, wants: None }
+    }
+
+    /// The routes to `targets`, for a sweep whose seeds are no later than `last`.
+    pub fn to_nodes(
+        recording: &Recording,
+        gates: &'a [Decision],
+        targets: &[NodeId],
+        last: NodeId,
+    ) -> Self {
+        let end = last.index() + 1;
+        let start = targets.iter().map(|target| target.index()).fold(end, usize::min);
+        let mut wants = vec![Want::No; end - start];
+        for target in targets.iter().filter(|&&target| target <= last) {
+            wants[target.index() - start] = Want::Target;
+        }
+        let mut routes = Self { gates, start, wants: Some(wants) };
+        for (place, node) in recording.nodes[start..end].iter().enumerate() {
+            let on_route =
+                (0..node.inputs.len()).any(|input| routes.carries(recording, node, input));
+            if let Some(want @ Want::No) =
+                routes.wants.as_mut().map(|wants| &mut wants[place]).filter(|_| on_route)
+            {
+                *want = Want::OnRoute;
+            }
+        }
+        routes
+    }
+
+    fn is_open(&self, recording: &Recording, site: SiteId) -> bool {
+        let decided = || self.gates.get(site.index()).is_some_and(|decision| decision.open);
+        recording[site].auxiliary.unwrap_or_else(decided)
+    }
+
+    #[inline]
+    fn want(&self, recording: &Recording, node: NodeId) -> Want {
+        match &self.wants {
+            None if recording[node].flags.has(Flags::LIVE) => Want::OnRoute,
+            None => Want::No,
+            Some(wants) => *wants.get(node.index().wrapping_sub(self.start)).unwrap_or(&Want::No),
+        }
+    }
+
+    #[inline]
+    pub fn wants(&self, recording: &Recording, node: NodeId) -> bool {
+        self.want(recording, node) != Want::No
+    }
+
+    /// Whether the adjoint of `node` goes on to this input.
+    #[inline]
+    pub fn carries(&self, recording: &Recording, node: &Node, input: usize) -> bool {
+        self.wants(recording, node.inputs[input])
+            && match &node.kind {
+                Kind::Sample(site) => input == 0 && self.is_open(recording, *site),
+                Kind::Shortcut(_) => {
+                    input == usize::from(self.want(recording, node.inputs[1]) == Want::Target)
+                }
+                kind => recording.edge(kind, input).is_live(),
+            }
+    }
+}
+
+/// The adjoint of one input of a node of this kind, on the tape, in the shape of that input.
+pub(super) fn derivative<'t>(
+    kind: &Kind,
+    input: usize,
+    x: &[Var<'t>],
+    y: Var<'t>,
+    g: Var<'t>,
+) -> Result<Var<'t>> {
+    let line = y.core.line();
+    let (rule, adjoint) = match kind {
+        Kind::Op(rule) => (rule, rule.derivative(input, x, y, g)),
+        Kind::Shortcut(rule) if input == 1 => (rule, rule.derivative(0, &x[1..], y, g)),
+        _ => return Ok(g),
+    };
+    let adjoint = y.core.own(adjoint.map_err(|error| error.at(line))?.into());
+    y.core.status()?;
+    expect_shape(rule, input, &adjoint.dims(), &x[input].dims(), line)?;
+    Ok(adjoint.sum_to(&x[input].dims()))
+}
+
+fn expect_shape(
+    rule: &Rule,
+    input: usize,
+    found: &[usize],
+    shape: &[usize],
+    line: Line,
+) -> Result<()> {
+    if found == shape || kernel::broadcast_shapes(found, shape).is_ok_and(|joint| *joint == *found)
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "{}: the derivative for input {input} has shape {found:?}; expected {shape:?}, or a shape that it broadcasts to",
+        rule.name()
+    );
+    Err(Error::new(ErrorKind::Shape, message).at(line))
+}

@@ -1,0 +1,137 @@
+//! Changes to a model that are made from outside it, by site name.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use stochgrad_tensor::{IntoTensor, Tensor};
+
+use super::{Estimator, Shared, SharedEstimator};
+
+/// What a study changes about a model without touching its code. See [`Tape::set_controls`].
+///
+/// ```
+/// use stochgrad::prelude::*;
+///
+/// let mut t = Tape::new(0);
+/// t.set_controls(Controls::new().estimator("z", Score).fix("z", 2.0));
+/// let z = t.sample("z", Normal::new(t.param("mu", 0.5), 1.0));
+/// t.cost(z.square());
+/// assert_eq!(t.backward()?["mu"].item()?, 6.0); // z² (z - mu)
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// [`Tape::set_controls`]: crate::Tape::set_controls
+#[derive(Clone)]
+pub struct Controls {
+    sites: BTreeMap<String, SiteControls>,
+    everywhere: Option<SharedEstimator>,
+    most_nodes: usize,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct SiteControls {
+    estimator: Option<SharedEstimator>,
+    /// By occurrence, with `None` for all the others.
+    fixed: BTreeMap<Option<usize>, Tensor>,
+    pub total_credit: bool,
+    pub forced: bool,
+}
+
+impl SiteControls {
+    pub fn fixed(&self, occurrence: usize) -> Option<&Tensor> {
+        self.fixed.get(&Some(occurrence)).or_else(|| self.fixed.get(&None))
+    }
+}
+
+impl Controls {
+    /// No changes.
+    pub fn new() -> Self {
+        Self { sites: BTreeMap::new(), everywhere: None, most_nodes: 50_000_000 }
+    }
+
+    /// Uses `estimator` at every site of this name, whatever the model chose.
+    #[must_use]
+    pub fn estimator(self, site: &str, estimator: impl Estimator) -> Self {
+        self.change(site, |site| site.estimator = Some(Shared::new(Box::new(estimator))))
+    }
+
+    /// Uses `estimator` at every site that [`Self::estimator`] does not name.
+    #[must_use]
+    pub fn estimator_everywhere(self, estimator: impl Estimator) -> Self {
+        Self { everywhere: Some(Shared::new(Box::new(estimator))), ..self }
+    }
+
+    /// Makes every draw of this name come out as `value`, broadcast to the site's shape. The
+    /// estimate is then the one that this draw would have given.
+    #[must_use]
+    pub fn fix(self, site: &str, value: impl IntoTensor<f64>) -> Self {
+        self.change(site, |site| _ = site.fixed.insert(None, value.into_tensor()))
+    }
+
+    /// Fixes one draw of this name, counting from 0.
+    #[must_use]
+    pub fn fix_at(self, site: &str, occurrence: usize, value: impl IntoTensor<f64>) -> Self {
+        self.change(site, |site| _ = site.fixed.insert(Some(occurrence), value.into_tensor()))
+    }
+
+    /// Multiplies this site's score by the total of all costs, as plain REINFORCE does. It stays
+    /// unbiased, and shows what credit assignment saves.
+    #[must_use]
+    pub fn total_credit(self, site: &str) -> Self {
+        self.change(site, |site| site.total_credit = true)
+    }
+
+    /// Opens this site's gate even where its path meets a jump, to show the wrong answer that
+    /// results. **Biased**, and labelled so.
+    #[must_use]
+    pub fn force_pathwise(self, site: &str) -> Self {
+        self.change(site, |site| site.forced = true)
+    }
+
+    /// Fails the tape once it holds more than `nodes` nodes, which stops a model that never ends. The
+    /// default is 50 million.
+    #[must_use]
+    pub fn node_limit(self, nodes: usize) -> Self {
+        Self { most_nodes: nodes.min(1 << 31), ..self }
+    }
+
+    /// The names of the sites that these controls change.
+    pub fn sites(&self) -> impl Iterator<Item = &str> {
+        self.sites.keys().map(String::as_str)
+    }
+
+    fn change(mut self, site: &str, change: impl FnOnce(&mut SiteControls)) -> Self {
+        change(self.sites.entry(site.to_owned()).or_default());
+        self
+    }
+
+    #[inline]
+    pub(crate) fn site(&self, name: &str) -> Option<&SiteControls> {
+        self.sites.get(name)
+    }
+
+    #[inline]
+    pub(crate) fn estimator_for<'a>(
+        &'a self,
+        site: Option<&'a SiteControls>,
+    ) -> Option<&'a SharedEstimator> {
+        site.and_then(|site| site.estimator.as_ref()).or(self.everywhere.as_ref())
+    }
+
+    #[inline]
+    pub(crate) fn most_nodes(&self) -> usize {
+        self.most_nodes
+    }
+}
+
+impl Default for Controls {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Controls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Controls").field("sites", &self.sites.keys()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,327 @@
+//! The trait for adding a distribution.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::fmt;
+
+use smallvec::SmallVec;
+use stochgrad_tensor::kernel::Shape;
+
+use super::{Core, Kind, Operand, Var};
+use crate::graph::{Key, NodeId, Parameter, Pass, Random, Rng, Source};
+
+/// A family of distributions: a `'static` rule, which [`Dist::new`](crate::Dist::new) joins to its
+/// parameters.
+///
+/// Each method gets the parameters `p` in the order of [`Self::parameters`], already checked against
+/// their domains. Their batch axes broadcast together, and the draws along them are independent.
+///
+/// A sampler and a `log_prob` are enough for the score function. Add [`Self::cdf`], and the draw gets
+/// implicit pathwise gradients. Return [`Draw::path`], and it gets them to any order.
+pub trait Distribution: Any + Send + Sync {
+    /// Its name in errors and reports.
+    fn name(&self) -> &'static str;
+
+    /// Its parameters.
+    fn parameters(&self) -> &[Parameter];
+
+    /// Where its draws lie. A bound that moves with a parameter must be given as that `Var`.
+    fn support<'t>(&self, p: &[Var<'t>]) -> Support<'t>;
+
+    /// One draw for each element of `noise`, on the scale before [`Self::link`].
+    fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t>;
+
+    /// The log of the density or mass at an `x` inside the support, with the event axes summed.
+    fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t>;
+
+    /// `P(X ≤ x)`, in ops that are differentiable in the parameters.
+    fn cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let _ = (p, x);
+        None
+    }
+
+    /// The path that runs through the draw `x` (on the scale before the link, and held still) as
+    /// the parameters move and the noise does not. It serves a draw that has no path of its own, and
+    /// a draw that is fixed by [`Controls`](crate::Controls). Without it the engine tries the CDF.
+    fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
+        let _ = (p, x);
+        None
+    }
+
+    /// The function that takes [`Self::draw`] into the support. The tape keeps the value from before
+    /// it, so `ln`, `logit` and `atanh` of a draw stay right where the draw itself rounds to an edge.
+    fn link(&self) -> Option<Link> {
+        None
+    }
+
+    /// 1 if a draw is a vector, as long as the last axis of the first parameter; 0 if it is a number.
+    fn event_rank(&self) -> usize {
+        0
+    }
+
+    /// Checks what ties the parameters together, by [`Var::require`].
+    fn validate(&self, p: &[Var<'_>]) {
+        let _ = p;
+    }
+
+    /// Whether its formulas run in `f64` on an `f32` tape too, as they must if large terms cancel.
+    fn needs_f64(&self) -> bool {
+        true
+    }
+
+    /// The mean, if it has a closed form.
+    fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = p;
+        None
+    }
+
+    /// The variance of each element, if it has a closed form.
+    fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = p;
+        None
+    }
+
+    /// The entropy in nats, if it has a closed form.
+    fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = p;
+        None
+    }
+
+    /// `KL(self(q) ‖ other(p))`, if it has a closed form.
+    fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = (q, other, p);
+        None
+    }
+}
+
+impl dyn Distribution {
+    /// This rule as a `D`, if it is one.
+    pub fn downcast<D: Distribution>(&self) -> Option<&D> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// A draw, with what is known of how it moves with the parameters.
+#[derive(Clone, Copy, Debug)]
+pub struct Draw<'t> {
+    pub(crate) var: Var<'t>,
+    /// To which order its derivatives are the draw's.
+    pub(crate) order: usize,
+}
+
+impl<'t> Draw<'t> {
+    /// A value with no path: a discrete draw, or one from a rejection sampler.
+    pub fn value(x: Var<'t>) -> Self {
+        Self { var: x, order: 0 }
+    }
+
+    /// A smooth function of the parameters and of noise, such as `loc + scale * eps`.
+    pub fn path(x: Var<'t>) -> Self {
+        Self { var: x, order: usize::MAX }
+    }
+
+    /// The value of `x` with the first derivative of `path`, which has the same shape. A second
+    /// derivative then takes the score function, or is an error.
+    #[track_caller]
+    pub fn first_order(x: Var<'t>, path: Var<'t>) -> Self {
+        let inputs = [x.id, x.core.own(path.into()).id];
+        Self { var: x.core.pass(Kind::Pass(Pass::Through), &inputs, x.core.line()), order: 1 }
+    }
+}
+
+/// A fixed, invertible function that squashes a draw into its support.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Link {
+    /// Onto the positive numbers.
+    Exp,
+    /// Onto (0, 1).
+    Sigmoid,
+    /// Onto (-1, 1).
+    Tanh,
+    /// Onto the simplex, along the last axis.
+    Softmax,
+}
+
+/// The noise of one site. Each call gives fresh numbers, in the shape of the draw.
+pub struct Noise<'t> {
+    core: &'t Core,
+    key: Key,
+    shape: Shape,
+    mirrored: bool,
+    calls: Cell<u64>,
+}
+
+impl<'t> Noise<'t> {
+    pub(crate) fn new(core: &'t Core, key: Key, shape: Shape, mirrored: bool) -> Self {
+        Self { core, key, shape, mirrored, calls: Cell::new(0) }
+    }
+
+    /// The shape of the draw: its batch axes, then its event axis, if any.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Independent noise of another shape, which must start with the same batch axes.
+    pub fn reshaped(&self, shape: &[usize]) -> Self {
+        Self::new(self.core, self.next_key(), shape.into(), self.mirrored)
+    }
+
+    /// Standard normal noise.
+    pub fn normal(&self) -> Var<'t> {
+        self.random(Source::Normal, &[])
+    }
+
+    /// Uniform noise, never 0 and never 1.
+    pub fn uniform(&self) -> Var<'t> {
+        self.random(Source::Uniform, &[])
+    }
+
+    /// Draws by a sampler in plain Rust, which gets one element of each of `parameters` (at most 8).
+    /// No derivative flows through it.
+    pub fn each(&self, parameters: &[Var<'t>], sampler: fn(&[f64], &mut Rng) -> f64) -> Var<'t> {
+        let inputs: SmallVec<[NodeId; 4]> =
+            parameters.iter().map(|&p| self.core.own(p.into()).id).collect();
+        self.random(Source::Sampler(sampler), &inputs)
+    }
+
+    fn random(&self, source: Source, inputs: &[NodeId]) -> Var<'t> {
+        let random = Random { source, key: self.next_key(), mirrored: self.mirrored };
+        self.core.random(random, &self.shape, inputs, self.core.line())
+    }
+
+    fn next_key(&self) -> Key {
+        self.key.child(self.calls.replace(self.calls.get() + 1))
+    }
+}
+
+impl fmt::Debug for Noise<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Noise").field("shape", &self.shape()).finish_non_exhaustive()
+    }
+}
+
+/// Where the draws of a distribution lie.
+#[derive(Clone, Copy, Debug)]
+pub struct Support<'t> {
+    pub(crate) kind: SupportKind,
+    pub(crate) low: Operand<'t>,
+    pub(crate) high: Operand<'t>,
+}
+
+/// The kind of set that a [`Support`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SupportKind {
+    /// The real numbers between two bounds, which may be infinite.
+    Interval,
+    /// One turn of a circle. The density is periodic, so `log_prob` takes any angle.
+    Circle,
+    /// Vectors of probabilities.
+    Simplex,
+    /// 0 and 1, with a `log_prob` that is linear in between.
+    Binary,
+    /// Vectors with a single 1, with a `log_prob` that is linear in between.
+    OneHot,
+    /// The whole numbers from 0 to a bound, which may be infinite.
+    Counts,
+}
+
+impl SupportKind {
+    /// Whether draws have a mass rather than a density.
+    pub fn is_discrete(self) -> bool {
+        matches!(self, Self::Binary | Self::OneHot | Self::Counts)
+    }
+}
+
+impl<'t> Support<'t> {
+    fn new(kind: SupportKind, low: impl Into<Operand<'t>>, high: impl Into<Operand<'t>>) -> Self {
+        Self { kind, low: low.into(), high: high.into() }
+    }
+
+    /// All real numbers.
+    pub fn real() -> Self {
+        Self::interval(f64::NEG_INFINITY, f64::INFINITY)
+    }
+
+    /// The numbers from 0 up.
+    pub fn positive() -> Self {
+        Self::interval(0.0, f64::INFINITY)
+    }
+
+    /// The numbers from `low` to `high`.
+    pub fn interval(low: impl Into<Operand<'t>>, high: impl Into<Operand<'t>>) -> Self {
+        Self::new(SupportKind::Interval, low, high)
+    }
+
+    /// One turn of a circle, drawn as an angle from `low` to `high`.
+    pub fn circle(low: impl Into<Operand<'t>>, high: impl Into<Operand<'t>>) -> Self {
+        Self::new(SupportKind::Circle, low, high)
+    }
+
+    /// Vectors of probabilities.
+    pub fn simplex() -> Self {
+        Self::new(SupportKind::Simplex, 0.0, 1.0)
+    }
+
+    /// 0 and 1.
+    pub fn binary() -> Self {
+        Self::new(SupportKind::Binary, 0.0, 1.0)
+    }
+
+    /// Vectors with a single 1.
+    pub fn one_hot() -> Self {
+        Self::new(SupportKind::OneHot, 0.0, 1.0)
+    }
+
+    /// The whole numbers from 0 to `most`: a number, perhaps infinite, or a parameter that was given
+    /// as a number.
+    pub fn counts(most: impl Into<Operand<'t>>) -> Self {
+        Self::new(SupportKind::Counts, 0.0, most)
+    }
+
+    /// The kind of set.
+    pub fn kind(&self) -> SupportKind {
+        self.kind
+    }
+
+    /// How many values one element can take, if that is finite and the draw is a number.
+    pub fn count(&self) -> Option<usize> {
+        let most = self.high.as_literal().filter(|most| most.is_finite())?;
+        matches!(self.kind, SupportKind::Binary | SupportKind::Counts)
+            .then(|| (most as usize).saturating_add(1))
+    }
+}
+
+/// A family with the transforms that the user has put after it. `None` is an affine map, whose shift
+/// and scale follow the family's parameters.
+#[derive(Clone, Copy)]
+pub(crate) struct Law {
+    pub rule: &'static dyn Distribution,
+    transforms: [Option<Link>; 4],
+    len: u8,
+}
+
+impl Law {
+    pub fn new(rule: &'static dyn Distribution) -> Self {
+        Self { rule, transforms: [None; 4], len: 0 }
+    }
+
+    pub fn transforms(&self) -> &[Option<Link>] {
+        &self.transforms[..self.len.into()]
+    }
+
+    /// With one more transform, if there is room.
+    pub fn then(mut self, transform: Option<Link>) -> Option<Self> {
+        *self.transforms.get_mut(usize::from(self.len))? = transform;
+        self.len += 1;
+        Some(self)
+    }
+
+    pub fn name(&self) -> String {
+        self.transforms().iter().fold(self.rule.name().into(), |name, transform| match transform {
+            None => format!("affine({name})"),
+            Some(link) => format!("{}({name})", format!("{link:?}").to_lowercase()),
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! The tape, its ops and the rules of lowering, against exact answers.
