@@ -80,5 +80,6 @@ pub mod extend {
 /// What a tape can tell about itself.
 pub mod inspect {
     pub use crate::lower::{CreditedTerm, DrawRecord, Explanation, SiteExplanation};
+    pub use crate::lower::{FlowKind, FlowNode};
     pub use crate::sweep::{Label, LabelKind};
 }

@@ -17,6 +17,7 @@ mod draws;
 mod explain;
 mod faults;
 mod finite;
+mod flow;
 mod grad;
 mod hessian;
 mod layout;
@@ -32,6 +33,7 @@ use stochgrad_tensor::{Error, ErrorKind, Result};
 
 pub use draws::DrawRecord;
 pub use explain::{CreditedTerm, Explanation, SiteExplanation};
+pub use flow::{FlowKind, FlowNode};
 pub use what_if::Outcome;
 
 pub(crate) use corrections::belongs;
