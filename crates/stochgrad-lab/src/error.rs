@@ -1,23 +1,32 @@
-//! The lab's error type.
+//! Errors of files. The lab has no error type but the engine's, so one `?` serves both.
 
-use std::path::{Path, PathBuf};
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
 
-/// What can go wrong in the lab.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A file could not be written.
-    #[error("{}: cannot write: {cause}", path.display())]
-    #[non_exhaustive]
-    Write {
-        /// The file.
-        path: PathBuf,
-        /// What the operating system said.
-        cause: std::io::Error,
-    },
+use stochgrad::{Error, ErrorKind, Result};
+
+/// An error about a file, at the caller's line.
+#[track_caller]
+pub(crate) fn about(path: &Path, problem: impl Display) -> Error {
+    Error::new(ErrorKind::Usage, format!("{}: {problem}", path.display()))
 }
 
-/// Writes a file, and names it if that fails.
-pub(crate) fn write(path: &Path, contents: &str) -> Result<(), Error> {
-    std::fs::write(path, contents).map_err(|cause| Error::Write { path: path.to_owned(), cause })
+/// Writes a file beside its place and then moves it there, so that a failure keeps the old one.
+#[track_caller]
+pub(crate) fn write(path: &Path, contents: &str) -> Result<()> {
+    match replace(path, contents) {
+        Ok(()) => Ok(()),
+        Err(cause) => Err(about(path, format_args!("cannot write: {cause}"))),
+    }
+}
+
+fn replace(path: &Path, contents: &str) -> std::io::Result<()> {
+    // Opened as any new file is, since a temporary one would be private to its owner.
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
+    file.write_all(contents.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
 }

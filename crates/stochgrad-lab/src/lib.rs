@@ -4,12 +4,13 @@
 mod diagram;
 mod error;
 mod plot;
+#[expect(dead_code, reason = "the study and the checker come next")]
+mod replicates;
 mod report;
 mod table;
 mod text;
 
 pub use diagram::Diagram;
-pub use error::Error;
 pub use plot::Plot;
 pub use report::Report;
 pub use table::{Cell, Table};

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{self, Error};
+use stochgrad::Result;
+
+use crate::error;
 use crate::text::{escape, number, printable};
 
 /// One entry of a [`Table`], made by `into()` from text, an integer, a float or an `Option` of these.
@@ -127,7 +129,8 @@ impl Table {
     }
 
     /// Writes [`to_csv`](Self::to_csv) to a file.
-    pub fn save_csv(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+    #[track_caller]
+    pub fn save_csv(&self, path: impl AsRef<Path>) -> Result<()> {
         error::write(path.as_ref(), &self.to_csv())
     }
 

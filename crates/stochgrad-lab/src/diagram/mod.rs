@@ -18,7 +18,9 @@ mod views;
 
 use std::path::Path;
 
-use crate::error::{self, Error};
+use stochgrad::Result;
+
+use crate::error;
 use crate::text::escape;
 use scene::Scene;
 use svg::Piece;
@@ -83,7 +85,8 @@ impl Diagram {
     }
 
     /// Writes [`to_svg`](Self::to_svg) to a file.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         error::write(path.as_ref(), &self.to_svg())
     }
 

@@ -10,7 +10,9 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::error::{self, Error};
+use stochgrad::Result;
+
+use crate::error;
 use axis::Scale;
 
 /// Named series on two named axes, with the legend above them.
@@ -154,7 +156,8 @@ impl Plot {
     }
 
     /// Writes [`to_svg`](Self::to_svg) to a file.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         error::write(path.as_ref(), &self.to_svg())
     }
 

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::error::{self, Error};
+use stochgrad::Result;
+
+use crate::error;
 use crate::text::escape;
 use crate::{Diagram, Plot, Table};
 
@@ -104,7 +106,8 @@ impl Report {
     }
 
     /// Writes the page to a file.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         error::write(path.as_ref(), &self.to_html())
     }
 

@@ -1,0 +1,286 @@
+//! Runs a model over a range of replicates, on all cores and in constant memory.
+//!
+//! The range is cut into chunks that do not depend on the number of threads. Each chunk gets a new
+//! tape and its own accumulator, and the accumulators merge in order.
+
+use std::ops::Range;
+use std::sync::mpsc::sync_channel;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use stochgrad::inspect::Label;
+use stochgrad::{Controls, Gradients, Params, Result, Tape};
+
+/// A run is cut into about this many chunks, unless they would be longer than `LONGEST_CHUNK`.
+const CHUNKS: u64 = 64;
+const LONGEST_CHUNK: u64 = 8192;
+/// Moving averages learn afresh for each block of this many replicates, from the `WARM_UP` before
+/// it. So an estimate depends on the number of its replicate, and not on the range that was run.
+const BLOCK: u64 = 2048;
+const WARM_UP: u64 = 256;
+
+pub(crate) type Model<'a> = dyn Fn(&Tape) -> Result<()> + Sync + 'a;
+
+/// What one chunk leaves behind.
+pub(crate) trait Merge: Send {
+    /// Takes in the replicates that follow its own.
+    fn merge(&mut self, later: Self);
+}
+
+/// A summary of the costs and gradients of some replicates.
+pub(crate) trait Accumulator: Merge {
+    /// Takes in the next replicate. In a forward run `gradient` is empty.
+    fn add(&mut self, replicate: u64, cost: f64, gradient: &[f64]);
+
+    /// Learns that a chunk of so many replicates took one thread so long.
+    fn timed(&mut self, _replicates: u64, _seconds: f64) {}
+}
+
+/// A model, and all that is set from outside it.
+#[derive(Clone)]
+pub(crate) struct Replicates<'a> {
+    pub model: &'a Model<'a>,
+    pub controls: Controls,
+    /// The overrides of the model's parameters.
+    pub params: Params,
+    pub seed: u64,
+    /// The words beside the progress bar.
+    pub title: String,
+}
+
+/// What the replicates so far have shown of a model. A branch may hide any of it from most of them.
+#[derive(Clone, Default)]
+pub(crate) struct Survey {
+    /// The parameters, without those of learned baselines. A flat gradient lists their elements in
+    /// this order, with zeros for those that its replicate did not declare.
+    pub params: Params,
+    pub labels: Vec<Label>,
+    /// Whether the tape keeps a moving average from one replicate to the next.
+    pub remembers: bool,
+}
+
+impl<'a> Replicates<'a> {
+    pub fn new(model: &'a Model<'a>, seed: u64) -> Self {
+        Self { model, controls: Controls::new(), params: Params::new(), seed, title: String::new() }
+    }
+
+    /// An empty tape with these controls and overrides.
+    pub fn tape(&self) -> Tape {
+        let mut tape = Tape::new(self.seed);
+        tape.set_controls(self.controls.clone());
+        tape.params_mut().clone_from(&self.params);
+        tape
+    }
+
+    /// The costs alone. No derivative is taken and nothing is lowered.
+    pub fn costs<A: Accumulator>(
+        &self,
+        range: Range<u64>,
+        empty: impl Fn() -> A + Sync,
+    ) -> Result<A> {
+        self.tapes(range, false, empty, |total, tape| {
+            total.add(tape.replicate(), tape.total_cost()?, &[]);
+            Ok(())
+        })
+    }
+
+    /// The costs and flat gradients. `empty` is told the length of a gradient. If the replicates add
+    /// a parameter to `survey`, they are run again, so that all gradients have its final layout.
+    pub fn gradients<A: Accumulator>(
+        &self,
+        range: Range<u64>,
+        survey: &mut Survey,
+        empty: impl Fn(usize) -> A + Sync,
+    ) -> Result<A> {
+        survey.merge(
+            self.eager(
+                range.start..range.end.min(range.start.saturating_add(1)),
+                survey,
+                empty(survey.len()),
+            )?
+            .1,
+        );
+        loop {
+            let known = &*survey;
+            let (total, found) = self.in_chunks(range.clone(), known.remembers, |chunk| {
+                let (count, start) = (chunk.end - chunk.start, Instant::now());
+                let (mut total, found) = self.eager(chunk, known, empty(known.len()))?;
+                total.timed(count, start.elapsed().as_secs_f64());
+                Ok((total, found))
+            })?;
+            let before = (survey.params.len(), survey.remembers);
+            survey.merge(found);
+            if before == (survey.params.len(), survey.remembers) {
+                return Ok(total);
+            }
+        }
+    }
+
+    /// Hands `visit` the tape of each replicate, just after the model has run. With `remembers`,
+    /// moving averages are warmed up first, and `visit` must take a gradient to keep them learning.
+    pub fn tapes<A: Merge>(
+        &self,
+        range: Range<u64>,
+        remembers: bool,
+        empty: impl Fn() -> A + Sync,
+        visit: impl Fn(&mut A, &Tape) -> Result<()> + Sync,
+    ) -> Result<A> {
+        self.in_chunks(range, remembers, |chunk| {
+            let mut total = empty();
+            self.each(chunk, remembers, |tape| visit(&mut total, tape)).map(|()| total)
+        })
+    }
+
+    fn eager<A: Accumulator>(
+        &self,
+        chunk: Range<u64>,
+        known: &Survey,
+        mut total: A,
+    ) -> Result<(A, Survey)> {
+        let (mut found, mut flat) = (known.clone(), Vec::new());
+        self.each(chunk, known.remembers, |tape| {
+            let gradients = tape.backward()?;
+            found.note(tape, &gradients);
+            known.flatten(&gradients, &mut flat)?;
+            total.add(tape.replicate(), gradients.cost(), &flat);
+            Ok(())
+        })?;
+        Ok((total, found))
+    }
+
+    fn each(
+        &self,
+        chunk: Range<u64>,
+        remembers: bool,
+        mut visit: impl FnMut(&Tape) -> Result<()>,
+    ) -> Result<()> {
+        let mut tape = self.tape();
+        for back in (1..=if remembers { chunk.start % BLOCK + WARM_UP } else { 0 }).rev() {
+            tape.reset_to(chunk.start.wrapping_sub(back));
+            (self.model)(&tape)?;
+            tape.backward()?;
+        }
+        for replicate in chunk {
+            tape.reset_to(replicate);
+            (self.model)(&tape)?;
+            visit(&tape)?;
+        }
+        Ok(())
+    }
+
+    /// Deals the chunks to the threads in turn, and merges them in the same turn. The error is that
+    /// of the first replicate that has one.
+    pub fn in_chunks<A: Merge>(
+        &self,
+        range: Range<u64>,
+        remembers: bool,
+        work: impl Fn(Range<u64>) -> Result<A> + Sync,
+    ) -> Result<A> {
+        if range.is_empty() {
+            return work(range.start..range.start);
+        }
+        let length = range.end - range.start;
+        let size = if remembers { BLOCK } else { (length / CHUNKS).clamp(1, LONGEST_CHUNK) };
+        let places = range.start / size..range.end.div_ceil(size);
+        let chunk = |i: u64| range.start.max(i * size)..range.end.min(size.saturating_mul(i + 1));
+        let threads = (places.end - places.start).min(stochgrad::threads() as u64);
+        let bar = progress_bar(&self.title, length);
+        std::thread::scope(|scope| {
+            let spawn = |thread: u64| {
+                let (sender, receiver) = sync_channel(2);
+                let own = (places.start + thread..places.end).step_by(threads as usize);
+                let results = own.map(chunk).map(&work);
+                scope.spawn(move || results.map(|done| sender.send(done)).all(|sent| sent.is_ok()));
+                receiver
+            };
+            let receivers: Vec<_> = (0..threads).map(spawn).collect();
+            let mut total: Option<A> = None;
+            // A channel closes early only if the model panics, which the scope then passes on.
+            for (place, done) in
+                places.clone().zip(receivers.iter().cycle().map_while(|r| r.recv().ok()))
+            {
+                match (&mut total, done?) {
+                    (Some(total), later) => total.merge(later),
+                    (None, first) => total = Some(first),
+                }
+                bar.set_position(chunk(place).end - range.start);
+            }
+            total.map_or_else(|| work(range.start..range.start), Ok)
+        })
+    }
+}
+
+/// It draws on standard error, and only if that is a terminal.
+fn progress_bar(title: &str, length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
+    ProgressBar::new(length)
+        .with_style(style.expect("the template is valid"))
+        .with_message(crate::text::printable(title))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+impl Survey {
+    /// The length of a flat gradient.
+    pub fn len(&self) -> usize {
+        self.params.iter().map(|(_, value)| value.len()).sum()
+    }
+
+    /// Writes the flat form of `gradients` into `flat`.
+    pub fn flatten(&self, gradients: &Gradients, flat: &mut Vec<f64>) -> Result<()> {
+        flat.clear();
+        let mut declared = gradients.iter().peekable();
+        for (name, value) in self.params.iter() {
+            while declared.next_if(|&(other, _)| other < name).is_some() {}
+            match declared.next_if(|&(other, _)| other == name && !gradients.is_fitted(name)) {
+                None => flat.resize(flat.len() + value.len(), 0.0),
+                Some((_, found)) if found.shape() == value.shape() => flat.extend(found.as_slice()),
+                Some((_, found)) => {
+                    let (found, shape) = (found.shape(), value.shape());
+                    let message = format!(
+                        "parameter `{name}` has shape {found:?} in one replicate; expected {shape:?}, as in another"
+                    );
+                    return Err(stochgrad::Error::new(stochgrad::ErrorKind::Shape, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in what one replicate shows.
+    pub fn note(&mut self, tape: &Tape, gradients: &Gradients) {
+        let is_new = |name: &str| !self.params.contains(name) && !gradients.is_fitted(name);
+        let mut params = Params::new();
+        if gradients.iter().any(|(name, _)| is_new(name)) {
+            params = tape.declared_params();
+            params.retain(is_new);
+        }
+        let labels = gradients.labels().to_vec();
+        self.merge(Self { params, labels, remembers: tape.has_moving_average() });
+    }
+}
+
+impl Merge for Survey {
+    fn merge(&mut self, later: Self) {
+        for (name, value) in later.params.iter() {
+            if !self.params.contains(name) {
+                self.params.insert(name, value.clone());
+            }
+        }
+        // One label for each kind and line, however many names a loop makes there.
+        for label in later.labels {
+            let key = |label: &Label| (label.kind(), label.location());
+            if !self.labels.iter().any(|known| key(known) == key(&label)) {
+                self.labels.push(label);
+            }
+        }
+        self.remembers |= later.remembers;
+    }
+}
+
+impl<A: Merge, B: Merge> Merge for (A, B) {
+    fn merge(&mut self, later: Self) {
+        self.0.merge(later.0);
+        self.1.merge(later.1);
+    }
+}
