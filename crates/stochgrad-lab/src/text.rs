@@ -1,5 +1,8 @@
 //! Names and numbers as people read them.
 
+use std::fmt;
+use std::panic::Location;
+
 use unicode_width::UnicodeWidthChar;
 
 /// The fonts of every picture. The first three have the same widths, which [`width`] estimates.
@@ -68,4 +71,32 @@ pub(crate) fn number(x: f64, digits: usize) -> String {
     }
     let decimals = (digits as f64 - 1.0 - x.abs().log10().floor()).max(0.0);
     format!("{x:.*}", decimals as usize)
+}
+
+/// The name with `#` for each run of digits, which the sites of a loop have in common.
+pub(crate) fn stem(name: &str) -> String {
+    let mut marked: Vec<_> =
+        name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
+    marked.dedup_by(|a, b| (*a, *b) == ('#', '#'));
+    marked.into_iter().collect()
+}
+
+/// A line of the user's code. It prints without the folders, for which a picture has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Line {
+    pub file: &'static str,
+    pub number: u32,
+}
+
+impl Line {
+    pub fn of(location: &'static Location<'static>) -> Self {
+        Self { file: location.file(), number: location.line() }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
+        write!(f, "{name}:{}", self.number)
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::graph::{Line, Node, Site};
+use stochgrad::inspect::{FlowNode, SiteExplanation};
+
+use crate::text::{Line, stem};
 
 /// What a block's members have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +43,7 @@ pub(super) struct Block<'g> {
     pub count: usize,
     /// The first member's line and site.
     pub line: Line,
-    pub site: Option<&'g Site>,
+    pub site: Option<&'g SiteExplanation>,
     /// The members' shape, if they have the same.
     pub shape: Option<&'g [usize]>,
     /// The norms over all members.
@@ -76,12 +78,11 @@ impl<'g> Blocks<'g> {
         &mut self,
         role: Role,
         name: &'g str,
-        line: Line,
-        node: &'g Node,
-        site: Option<&'g Site>,
+        node: &'g FlowNode,
+        site: Option<&'g SiteExplanation>,
     ) -> usize {
-        let stem = stem(name);
-        let treatment = site.map(|site| [&*site.distribution, &site.estimator, &site.reason]);
+        let (stem, line) = (stem(name), Line::of(node.location()));
+        let treatment = site.map(|site| [site.distribution(), site.estimator(), site.reason()]);
         let keys = match role {
             Role::Param | Role::Input => vec![Key::Stem(stem.clone())],
             Role::Site { .. } => vec![Key::Stem(stem.clone()), Key::Line(line)],
@@ -103,7 +104,7 @@ impl<'g> Blocks<'g> {
                     count: 0,
                     line,
                     site,
-                    shape: Some(&node.shape),
+                    shape: Some(node.shape()),
                     pathwise: 0.0,
                     score: 0.0,
                     overflow: false,
@@ -124,11 +125,12 @@ impl<'g> Blocks<'g> {
 }
 
 impl Block<'_> {
-    fn absorb(&mut self, name: &str, stem: &str, node: &Node) {
+    fn absorb(&mut self, name: &str, stem: &str, node: &FlowNode) {
         self.count += 1;
-        self.pathwise = self.pathwise.hypot(node.pathwise);
-        self.score = self.score.hypot(node.score);
-        self.shape = self.shape.filter(|&shape| shape == node.shape);
+        let [pathwise, score] = node.norms();
+        self.pathwise = self.pathwise.hypot(pathwise);
+        self.score = self.score.hypot(score);
+        self.shape = self.shape.filter(|&shape| shape == node.shape());
         self.one_stem &= stem == self.stem;
         if !self.one_stem {
             self.name = format!("{}, …", self.first_name);
@@ -136,12 +138,4 @@ impl Block<'_> {
             self.name.clone_from(&self.stem);
         }
     }
-}
-
-/// The name with `#` for each run of digits.
-fn stem(name: &str) -> String {
-    let mut marked: Vec<_> =
-        name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
-    marked.dedup_by(|a, b| (*a, *b) == ('#', '#'));
-    marked.into_iter().collect()
 }

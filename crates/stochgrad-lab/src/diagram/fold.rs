@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use stochgrad::inspect::{FlowKind, FlowNode, SiteExplanation};
+
 use super::block::{Block, Blocks, Role};
-use super::graph::{Edge, Graph, Kind, Node};
 
 /// A set of blocks, one bit each.
 type Set = u64;
@@ -16,13 +17,13 @@ fn members(set: Set) -> impl Iterator<Item = usize> {
 
 /// A run of plain ops: its length, and the names of the first few.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ops {
+pub(super) struct Ops<'g> {
     pub count: usize,
-    pub first: [&'static str; 3],
+    pub first: [&'g str; 3],
 }
 
-impl Ops {
-    fn then(mut self, name: &'static str) -> Self {
+impl<'g> Ops<'g> {
+    fn then(mut self, name: &'g str) -> Self {
         if let Some(slot) = self.first.get_mut(self.count) {
             *slot = name;
         }
@@ -53,9 +54,9 @@ impl Flow {
 
 /// All that joins one block to another.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Link {
+pub(super) struct Link<'g> {
     /// The longest run of ops by which a value passes, if one does.
-    pub ops: Option<Ops>,
+    pub ops: Option<Ops<'g>>,
     pub flow: Flow,
     /// It joins a closed site to a cost that the site is credited with.
     pub credit: bool,
@@ -66,95 +67,106 @@ pub(super) struct Link {
 pub(super) struct Folded<'g> {
     pub blocks: Vec<Block<'g>>,
     /// By source and target.
-    pub links: BTreeMap<(usize, usize), Link>,
+    pub links: BTreeMap<(usize, usize), Link<'g>>,
 }
 
 /// The nearest blocks upstream of a node, each with the ops since.
-type Trails = Vec<(usize, Ops)>;
+type Trails<'g> = Vec<(usize, Ops<'g>)>;
 
+#[derive(Default)]
 struct Folder<'g> {
-    graph: &'g Graph,
     blocks: Blocks<'g>,
-    links: BTreeMap<(usize, usize), Link>,
-    trails: Vec<Trails>,
+    links: BTreeMap<(usize, usize), Link<'g>>,
+    trails: Vec<Trails<'g>>,
     /// The blocks of closed sites that each node depends on.
     depends: Vec<Set>,
+    /// The blocks of the reads so far, and of the closed sites that those depend on.
+    reads: Set,
+    seen: Set,
 }
 
-pub(super) fn fold(graph: &Graph) -> Folded<'_> {
-    let (blocks, links, trails, depends) = Default::default();
-    let mut folder = Folder { graph, blocks, links, trails, depends };
-    for (node, flow) in graph.nodes.iter().zip(flows(graph)) {
-        folder.visit(node, flow);
+pub(super) fn fold<'g>(nodes: &'g [FlowNode], sites: &'g [SiteExplanation]) -> Folded<'g> {
+    let mut sites = sites.iter();
+    let site = |node: &FlowNode| (node.kind() == FlowKind::Site).then(|| sites.next())?;
+    let sites: Vec<_> = nodes.iter().map(site).collect();
+    let mut folder = Folder::default();
+    for ((node, &site), flow) in nodes.iter().zip(&sites).zip(flows(nodes, &sites)) {
+        folder.visit(node, site, flow);
     }
-    folder.join_reads_and_costs();
     Folded { blocks: folder.blocks.list, links: folder.links }
 }
 
-/// What each node hands back to its live inputs; `None` if no cost, read or site depends on it.
-fn flows(graph: &Graph) -> Vec<Option<Flow>> {
-    let mut flows: Vec<Option<Flow>> = vec![None; graph.nodes.len()];
-    graph.reads.iter().for_each(|read| flows[read.node] = Some(Flow::default()));
-    graph.costs.iter().for_each(|cost| flows[cost.node] = Some(Flow::PATHWISE));
-    for (i, node) in graph.nodes.iter().enumerate().rev() {
-        if let Kind::Site { index } = node.kind {
-            let open = graph.sites[index].open;
-            flows[i] = Some(if open { flows[i].unwrap_or_default() } else { Flow::SCORE });
+/// What each node hands back to its live inputs.
+fn flows(nodes: &[FlowNode], sites: &[Option<&SiteExplanation>]) -> Vec<Flow> {
+    let mut flows = vec![Flow::default(); nodes.len()];
+    for (i, node) in nodes.iter().enumerate().rev() {
+        if node.kind() == FlowKind::Cost {
+            flows[i] = Flow::PATHWISE;
+        } else if sites[i].is_some_and(|site| !site.is_open()) {
+            flows[i] = Flow::SCORE;
         }
-        let Some(flow) = flows[i] else { continue };
-        for &(input, edge) in &node.inputs {
-            flows[input].get_or_insert_default().add(if edge.is_live() {
-                flow
-            } else {
-                Flow::default()
-            });
-        }
+        let flow = flows[i];
+        node.inputs()
+            .iter()
+            .filter(|(_, live)| *live)
+            .for_each(|&(input, _)| flows[input].add(flow));
     }
     flows
 }
 
 impl<'g> Folder<'g> {
-    fn visit(&mut self, node: &'g Node, flow: Option<Flow>) {
-        let mut depends = node.inputs.iter().fold(0, |set, &(input, _)| set | self.depends[input]);
-        let mut join = |role, name, site| self.blocks.join(role, name, node.line, node, site);
-        let trails = match (&node.kind, flow) {
-            (Kind::Param { name }, _) => {
-                let prefix = name.split('.').find(|part| !part.is_empty()).unwrap_or(name);
-                vec![(join(Role::Param, prefix, None), Ops::default())]
+    fn visit(&mut self, node: &'g FlowNode, site: Option<&'g SiteExplanation>, flow: Flow) {
+        let mut depends =
+            node.inputs().iter().fold(0, |set, &(input, _)| set | self.depends[input]);
+        let name = node.name();
+        let prefix = || name.split('.').find(|part| !part.is_empty()).unwrap_or(name);
+        let (role, name) = match (node.kind(), site) {
+            (_, Some(site)) => {
+                (Role::Site { open: site.is_open(), biased: site.is_biased() }, name)
             }
-            (Kind::Constant, _) | (_, None) => Vec::new(),
-            (Kind::Input { name }, _) => vec![(join(Role::Input, name, None), Ops::default())],
-            (Kind::Site { index }, Some(flow)) => {
-                let site = &self.graph.sites[*index];
-                let role = Role::Site { open: site.open, biased: site.biased };
-                let block = join(role, &site.name, Some(site));
-                depends |= Set::from(!site.open) << block;
-                for &(input, edge) in &node.inputs {
-                    self.link(input, block, if edge.is_live() { flow } else { Flow::default() });
-                }
-                vec![(block, Ops::default())]
+            (FlowKind::Param, _) => (Role::Param, prefix()),
+            (FlowKind::Input, _) => (Role::Input, name),
+            (FlowKind::Read, _) => (Role::Read, name),
+            (FlowKind::Cost, _) => (Role::Cost, name),
+            _ => {
+                let trails = self.through_op(node);
+                self.trails.push(trails);
+                self.depends.push(depends);
+                return;
             }
-            (Kind::Op { name }, _) => self.through_op(node, name),
         };
-        self.trails.push(trails);
+        let block = self.blocks.join(role, name, node, site);
+        node.inputs().iter().for_each(|&(input, _)| self.link(input, block, flow));
+        match role {
+            Role::Site { open: false, .. } => depends |= 1 << block,
+            Role::Read => (self.reads, self.seen) = (self.reads | 1 << block, self.seen | depends),
+            Role::Cost => {
+                for read in members(self.reads) {
+                    self.links.entry((read, block)).or_default().after_read = true;
+                }
+                for site in members(self.seen | depends) {
+                    self.links.entry((site, block)).or_default().credit = true;
+                }
+            }
+            _ => {}
+        }
+        self.trails.push(vec![(block, Ops::default())]);
         self.depends.push(depends);
     }
 
     /// Extends the inputs' trails by an op. One that cuts a path becomes a block itself.
-    fn through_op(&mut self, node: &'g Node, name: &'static str) -> Trails {
-        let mut trails = Trails::new();
-        let mut cut = None;
-        for &(input, edge) in &node.inputs {
+    fn through_op(&mut self, node: &'g FlowNode) -> Trails<'g> {
+        let (mut trails, mut cut, name) = (Trails::new(), None, node.name());
+        for &(input, is_live) in node.inputs() {
             let has_path = |&(block, _): &(usize, Ops)| {
                 matches!(self.blocks.list[block].role, Role::Param | Role::Site { .. })
             };
-            if edge.is_live() || !self.trails[input].iter().any(has_path) {
+            if is_live || !self.trails[input].iter().any(has_path) {
                 trails.extend(self.trails[input].iter().map(|&(from, ops)| (from, ops.then(name))));
                 continue;
             }
-            let role = if edge == Edge::Stop { Role::Stop } else { Role::Jump };
-            let block =
-                *cut.get_or_insert_with(|| self.blocks.join(role, name, node.line, node, None));
+            let role = if node.kind() == FlowKind::Stop { Role::Stop } else { Role::Jump };
+            let block = *cut.get_or_insert_with(|| self.blocks.join(role, name, node, None));
             self.link(input, block, Flow::default());
         }
         trails.extend(cut.map(|block| (block, Ops::default())));
@@ -171,28 +183,6 @@ impl<'g> Folder<'g> {
             link.ops = Some(link.ops.unwrap_or_default().longer(ops));
             if self.blocks.list[source].role != Role::Input {
                 link.flow.add(flow);
-            }
-        }
-    }
-
-    fn join_reads_and_costs(&mut self) {
-        let Graph { nodes, reads, costs, .. } = self.graph;
-        // Entry `n` holds the blocks of the first `n` reads, and the sites that those depend on.
-        let mut seen: Vec<(Set, Set)> = vec![(0, 0)];
-        for (n, read) in reads.iter().enumerate() {
-            let block = self.blocks.join(Role::Read, "read", read.line, &nodes[read.node], None);
-            self.link(read.node, block, Flow::default());
-            seen.push((seen[n].0 | 1 << block, seen[n].1 | self.depends[read.node]));
-        }
-        for cost in costs {
-            let block = self.blocks.join(Role::Cost, "cost", cost.line, &nodes[cost.node], None);
-            self.link(cost.node, block, Flow::PATHWISE);
-            let (reads, sites) = seen[cost.reads_before];
-            for read in members(reads) {
-                self.links.entry((read, block)).or_default().after_read = true;
-            }
-            for site in members(sites | self.depends[cost.node]) {
-                self.links.entry((site, block)).or_default().credit = true;
             }
         }
     }

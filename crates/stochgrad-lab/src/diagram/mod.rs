@@ -1,11 +1,9 @@
-//! The gradient-flow diagram: `graph` is folded by `fold`, seen two ways by `views`, placed by
+//! The gradient-flow diagram: a tape's flow is folded by `fold`, seen two ways by `views`, placed by
 //! `layout`, and written by `svg` or `dot`.
 
 mod block;
 mod dot;
 mod fold;
-#[cfg_attr(not(test), expect(dead_code, reason = "only tests build a graph"))]
-pub(crate) mod graph;
 mod layers;
 mod layout;
 #[cfg(test)]
@@ -18,7 +16,7 @@ mod views;
 
 use std::path::Path;
 
-use stochgrad::Result;
+use stochgrad::{Float, Result, Tape};
 
 use crate::error;
 use crate::text::escape;
@@ -39,9 +37,21 @@ pub struct Diagram {
 }
 
 impl Diagram {
-    #[cfg_attr(not(test), expect(dead_code, reason = "only tests build a graph"))]
-    pub(crate) fn new(graph: &graph::Graph) -> Self {
-        let mut folded = fold::fold(graph);
+    /// The diagram of a tape on which a model has run. Like `backward` it seals the tape, and fails
+    /// where no gradient can be had.
+    ///
+    /// ```
+    /// use stochgrad::prelude::*;
+    ///
+    /// let t = Tape::new(7);
+    /// t.cost(t.sample("z", Normal::new(t.param("mu", 0.5), 1.0)).square());
+    /// assert!(stochgrad_lab::Diagram::of(&t)?.to_svg().contains("z = f(mu, ε)"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn of<T: Float>(tape: &Tape<T>) -> Result<Self> {
+        let (nodes, explanation) = (tape.flow()?, tape.explain()?);
+        let mut folded = fold::fold(&nodes, explanation.sites());
         let mut notes =
             vec!["A number is the norm of the gradient that its arrow delivers.".into()];
         if folded.blocks.iter().any(|block| block.overflow) {
@@ -63,7 +73,7 @@ impl Diagram {
             folded.links.retain(|key, _| ends[..MOST_LINKS].contains(key));
             notes.push(format!("Only {MOST_LINKS} of {links} connections are drawn."));
         }
-        Self { scenes: [views::as_written(&folded), views::as_lowered(&folded)], notes }
+        Ok(Self { scenes: [views::as_written(&folded), views::as_lowered(&folded)], notes })
     }
 
     /// The diagram as an SVG document, with its legend.

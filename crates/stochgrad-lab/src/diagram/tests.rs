@@ -1,11 +1,12 @@
-use super::graph::{Edge, Graph};
-use super::models::{self, HOSTILE};
+use stochgrad::prelude::*;
+
+use super::models::{self, HOSTILE, drawn};
 use super::*;
 use crate::report::tests::texts;
 
 /// The lowered view's gradient routes, each as `from -Route-> to label`, with `|` if blocked.
-fn routes(graph: &Graph) -> Vec<String> {
-    let scene = &Diagram::new(graph).scenes[1];
+fn routes(diagram: &Diagram) -> Vec<String> {
+    let scene = &diagram.scenes[1];
     let name = |card: usize| scene.cards[card].lines[0].text.split(' ').next().unwrap();
     let mut routes = Vec::new();
     for wire in &scene.wires {
@@ -19,46 +20,50 @@ fn routes(graph: &Graph) -> Vec<String> {
     routes
 }
 
-fn shows(graph: &Graph, text: &str) -> bool {
-    texts(&Diagram::new(graph).to_svg()).iter().any(|line| line == text)
+fn shows(diagram: &Diagram, text: &str) -> bool {
+    texts(&diagram.to_svg()).iter().any(|line| line == text)
 }
 
-fn titles(graph: &Graph) -> Vec<String> {
-    Diagram::new(graph).scenes[0].cards.iter().map(|card| card.lines[0].text.clone()).collect()
+fn titles(diagram: &Diagram) -> Vec<String> {
+    diagram.scenes[0].cards.iter().map(|card| card.lines[0].text.clone()).collect()
 }
 
 #[test]
 fn an_open_gate_passes_both_gradients_and_a_closed_gate_starts_a_score_route() {
-    let graph = models::mixed("z");
+    // At z = 0 and b = 1 the cost's slope is 2(z - 2), and the score term is 3b (b - sigmoid(z)).
+    let diagram = models::mixed("z");
     let expected = [
-        "z -Pathwise-> mu 2.41",
-        "z -Score-> mu 1.27",
-        "b -Score-> z 1.27",
-        "cost -Pathwise-> z 2.41",
+        "z -Pathwise-> mu 4.00",
+        "z -Score-> mu 1.50",
+        "b -Score-> z 1.50",
+        "cost -Pathwise-> z 4.00",
         "cost -Pathwise-| b",
         "cost -Score-> b credit",
     ];
-    assert_eq!(routes(&graph), expected);
+    assert_eq!(routes(&diagram), expected);
     for text in ["z ~ Normal", "z = f(mu, ε)", "noise", "path ends: closed gate"] {
-        assert!(shows(&graph, text), "{text}");
+        assert!(shows(&diagram, text), "{text}");
     }
 }
 
 #[test]
 fn parameters_fold_by_prefix_into_one_norm() {
-    let graph = models::vae();
-    assert_eq!(titles(&graph), ["x", "encoder ×4", "z ~ Normal", "decoder ×4", "cost", "cost"]);
-    // Two weights of norm 4 and two biases of norm 3 make √50.
-    assert!(routes(&graph).contains(&"cost -Pathwise-> decoder 7.07".to_owned()));
-    assert!(routes(&graph).contains(&"z -Pathwise-> encoder 7.07 in all".to_owned()));
+    let diagram = drawn(Controls::new(), |t| {
+        t.cost(3.0 * t.param("net.w", [1.0, 2.0]) + 2.0 * t.param("net.b", 0.0));
+        Ok(())
+    });
+    assert_eq!(titles(&diagram), ["net ×2", "cost"]);
+    // The gradient is [3, 3] and 4, of norm √34.
+    assert_eq!(routes(&diagram), ["cost -Pathwise-> net 5.83"]);
 }
 
 #[test]
 fn a_vae_and_a_long_loop_each_fit_a_screen() {
-    let rollout = models::rollout(1000);
+    let (vae, rollout) = (models::vae(), models::rollout(1000));
+    assert_eq!(titles(&vae), ["x", "encoder ×4", "z ~ Normal", "decoder ×4", "cost", "cost"]);
     assert_eq!(titles(&rollout)[2..], ["a# ~ Bernoulli ×1000", "s ~ Normal ×1000", "cost ×1000"]);
-    for graph in [models::vae(), rollout] {
-        let [written, lowered] = svg::panels(&Diagram::new(&graph).scenes);
+    for diagram in [vae, rollout] {
+        let [written, lowered] = svg::panels(&diagram.scenes);
         assert!(written.width + lowered.width < 1200.0 && written.height < 700.0);
     }
 }
@@ -70,50 +75,54 @@ fn a_chain_of_a_hundred_thousand_sites_folds() {
 
 #[test]
 fn a_branch_credits_only_the_cost_after_the_read() {
-    let graph = models::branch();
-    let scene = &Diagram::new(&graph).scenes[1];
+    let diagram = models::branch();
+    let scene = &diagram.scenes[1];
     let credit = |wire: &&scene::Wire| wire.labels().iter().any(|label| label.text == "credit");
-    let credited = scene.wires.iter().filter(credit).map(|w| &scene.cards[w.target].lines[1].text);
-    assert_eq!(credited.collect::<Vec<_>>(), ["model.rs:6"]);
-    assert!(shows(&graph, "path ends: a read"));
+    let credited: Vec<_> = scene.wires.iter().filter(credit).map(|wire| wire.target).collect();
+    assert_eq!(titles(&diagram), ["logit", "w", "b ~ Bernoulli", "cost", "read", "cost"]);
+    assert_eq!(credited, [5]);
+    assert!(shows(&diagram, "path ends: a read"));
 }
 
 #[test]
 fn a_jump_ends_the_path_but_not_the_credit() {
-    let graph = models::jump();
-    let expected = ["z -Score-> mu 0.730", "cost -Score-> z credit", "cost -Pathwise-| gt"];
-    assert_eq!(routes(&graph), expected);
-    assert!(shows(&graph, "path ends: a jump"));
+    let diagram = models::jump();
+    let expected = ["z -Score-> mu 0.750", "cost -Score-> z credit", "cost -Pathwise-| gt"];
+    assert_eq!(routes(&diagram), expected);
+    assert!(shows(&diagram, "path ends: a jump"));
 }
 
 #[test]
 fn no_route_passes_stop_gradient_and_bias_is_labelled() {
-    let graph = models::stopped();
+    let diagram = models::cut();
     let expected =
-        ["b -Pathwise-> logit 0.600", "cost -Pathwise-> b 2.41", "cost -Pathwise-| stop_gradient"];
-    assert_eq!(routes(&graph), expected);
-    assert!(shows(&graph, "path ends: stop_gradient") && shows(&graph, "BIASED"));
+        ["z -Pathwise-> mu 2.00", "cost -Pathwise-> z 2.00", "cost -Pathwise-| stop_gradient"];
+    assert_eq!(routes(&diagram), expected);
+    assert!(shows(&diagram, "path ends: stop_gradient") && shows(&diagram, "BIASED"));
 }
 
 #[test]
 fn a_jump_that_nothing_uses_is_left_out() {
-    let mut graph = models::mixed("z");
-    graph.op("gt", Edge::Jump, &[0]);
-    assert_eq!(titles(&graph), titles(&models::mixed("z")));
+    let diagram = drawn(Controls::new(), |t| {
+        let w = t.param("w", 1.0);
+        t.cost(w);
+        w.gt(0.0).peek().map(drop)
+    });
+    assert_eq!(titles(&diagram), ["w", "cost"]);
 }
 
 #[test]
 fn sites_on_one_line_fold_only_if_treated_alike() {
-    let mut graph = Graph::default();
-    for site in [["u", "Normal", ""], ["v", "Normal", ""], ["w", "Normal", "chosen"]] {
-        graph.site(1, site, &[]);
-    }
-    assert_eq!(titles(&graph), ["u, … ~ Normal ×2", "w ~ Normal"]);
+    let diagram = drawn(Controls::new().estimator("w", Score), |t| {
+        ["u", "v", "w"].into_iter().for_each(|name| _ = t.sample(name, Normal::new(0.0, 1.0)));
+        Ok(())
+    });
+    assert_eq!(titles(&diagram), ["u, … ~ Normal ×2", "w ~ Normal"]);
 }
 
 #[test]
 fn a_graph_too_large_is_cut_down_with_a_note() {
-    let diagram = Diagram::new(&models::tangle(1, 5000));
+    let diagram = models::tangle(1, 5000);
     assert!(diagram.scenes[0].cards.len() <= 42 && diagram.scenes[0].wires.len() <= MOST_LINKS);
     let Scene { cards, wires, .. } = &diagram.scenes[0];
     let mut costs = (0..cards.len()).filter(|&card| cards[card].look == scene::Look::Cost);
@@ -124,9 +133,9 @@ fn a_graph_too_large_is_cut_down_with_a_note() {
 
 #[test]
 fn cards_and_labels_never_overlap() {
-    let tangles = (0..80).map(|seed| models::tangle(seed, seed as u32));
-    for graph in tangles.chain([Graph::default()]) {
-        let layout = layout::place(&Diagram::new(&graph).scenes);
+    let tangles = (0..80).map(|seed| models::tangle(seed, seed as usize));
+    for diagram in tangles.chain([Diagram::of(&Tape::new(0)).unwrap()]) {
+        let layout = layout::place(&diagram.scenes);
         let labels = layout.tracks.iter().map(|track| track.label);
         let boxes: Vec<_> = layout.cards.iter().copied().chain(labels).collect();
         for (i, a) in boxes.iter().enumerate() {
@@ -141,6 +150,6 @@ fn cards_and_labels_never_overlap() {
 #[test]
 fn names_stay_text_in_svg_and_dot() {
     assert!(shows(&models::mixed(HOSTILE), "<script>\"& ~ Normal"));
-    let dot = Diagram::new(&models::mixed("\"&lt;\\N\0")).to_dot();
-    assert!(dot.contains(r#"[label="\"&amp;lt;\\N  ~ Normal\nmodel.rs:2", "#), "{dot}");
+    let dot = models::mixed("\"&lt;\\N\0").to_dot();
+    assert!(dot.contains(r#"[label="\"&amp;lt;\\N  ~ Normal\nmodels.rs:"#), "{dot}");
 }

@@ -68,7 +68,7 @@ fn label_arrivals(wires: &mut [Wire], block: usize, route: Route, norm: f64) {
     }
 }
 
-fn ops_label(Ops { count, first }: Ops) -> Option<String> {
+fn ops_label(Ops { count, first }: Ops<'_>) -> Option<String> {
     match first.get(..count).map(|names| names.join(", ")) {
         Some(names) if names.len() <= 18 => (count > 0).then_some(names),
         _ => Some(format!("{count} op{}", if count == 1 { "" } else { "s" })),
@@ -102,12 +102,12 @@ fn card(block: &Block) -> Card {
         Role::Jump | Role::Stop | Role::Read => (Look::End, line),
         Role::Cost => (Look::Cost, line),
     };
-    let law = block.site.map(|site| format!(" ~ {}", shorten(&site.distribution, 14.0, ROOM)));
+    let law = block.site.map(|site| format!(" ~ {}", shorten(site.distribution(), 14.0, ROOM)));
     let mut lines = vec![heading(block, &law.unwrap_or_default())];
     if !block.overflow {
         lines.extend(details(&detail, GREY));
     }
-    let reason = block.site.map(|site| format!("; {}: {}", site.estimator, site.reason));
+    let reason = block.site.map(|site| format!("; {}: {}", site.estimator(), site.reason()));
     let (name, line) = (&block.name, block.line);
     let tooltip = format!("{name}, {}:{}{}", line.file, line.number, reason.unwrap_or_default());
     Card { look, lines, tooltip }
@@ -125,18 +125,18 @@ fn lowered_card(folded: &Folded, id: usize) -> Card {
     };
     if let Some(site) = block.site {
         card.lines.truncate(1);
-        let mut how = site.estimator.clone();
-        if site.open {
+        let mut how = site.estimator().to_owned();
+        if site.is_open() {
             card.look = Look::Deterministic;
             card.lines[0] = heading(block, &format!(" = f({}ε)", arguments(folded, id)));
             how = format!("open gate: {how}");
-        } else if !site.reason.is_empty() {
-            how = format!("{how}: {}", site.reason);
+        } else {
+            how = format!("{how}: {}", site.reason());
         }
         if !block.overflow {
             card.lines.extend(details(&how, GREY));
         }
-        card.lines.extend(site.biased.then(|| Text::small("BIASED", PURPLE).bold()));
+        card.lines.extend(site.is_biased().then(|| Text::small("BIASED", PURPLE).bold()));
     }
     card.lines.extend(details(why, PURPLE));
     card

@@ -60,8 +60,8 @@ fn everything() -> Report {
     let report = plots().iter().fold(report, Report::plot);
     let report =
         report.image(HOSTILE, &BASE64_STANDARD.decode(PNG).unwrap()).heading("Gradient flow");
-    let graphs = [models::mixed(HOSTILE), models::vae(), models::rollout(1000), models::branch()];
-    graphs.iter().fold(report, |report, graph| report.diagram(&Diagram::new(graph)))
+    let diagrams = [models::mixed(HOSTILE), models::vae(), models::rollout(1000), models::branch()];
+    diagrams.iter().fold(report, Report::diagram)
 }
 
 #[test]
