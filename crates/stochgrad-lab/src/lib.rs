@@ -3,6 +3,7 @@
 
 mod diagram;
 mod error;
+mod exact;
 mod plot;
 #[expect(dead_code, reason = "the study and the checker come next")]
 mod replicates;
@@ -11,6 +12,7 @@ mod table;
 mod text;
 
 pub use diagram::Diagram;
+pub use exact::Exact;
 pub use plot::Plot;
 pub use report::Report;
 pub use table::{Cell, Table};

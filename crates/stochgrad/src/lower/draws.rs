@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Float, Result, Tensor};
 
+use super::marginal::{Marginal, SiteLaw};
 use crate::dist::Bound;
 use crate::graph::{Line, SiteId};
 use crate::tape::{Core, SupportKind, Tape};
@@ -21,6 +22,7 @@ pub struct DrawRecord {
     kind: SupportKind,
     bounds: [Tensor; 2],
     is_auxiliary: bool,
+    law: SiteLaw,
 }
 
 impl DrawRecord {
@@ -68,18 +70,40 @@ impl DrawRecord {
     pub fn is_auxiliary(&self) -> bool {
         self.is_auxiliary
     }
+
+    /// The distribution of each element of the batch, in row-major order.
+    #[doc(hidden)]
+    pub fn marginals(&self) -> impl ExactSizeIterator<Item = Marginal<'_>> {
+        (0..self.log_prob.len()).map(|element| Marginal::new(&self.law, element))
+    }
 }
 
 impl<T: Float> Tape<T> {
     /// Every draw so far, in order; after a gradient, the estimators' own draws too. Like
     /// [`Var::peek`](crate::Var::peek) it is no read, so the model must not act on it.
     pub fn draws(&self) -> Result<Vec<DrawRecord>> {
-        let (count, end) = (self.core.recording().sites.len(), self.core.recording().end());
-        self.core.status()?;
-        let draws = (0..count).map(|site| record(&self.core, SiteId::new(site))).collect();
-        self.core.recording_mut().truncate(end);
-        draws
+        records(&self.core, |_| true)
     }
+
+    /// The draws that no control has fixed.
+    #[doc(hidden)]
+    pub fn free_draws(&self) -> Result<Vec<DrawRecord>> {
+        records(&self.core, |site| self.core.recording()[*site].fixed.is_none())
+    }
+
+    /// Returns every moving average to its start.
+    #[doc(hidden)]
+    pub fn forget_averages(&mut self) {
+        self.core.averages = Default::default();
+    }
+}
+
+fn records(core: &Core, keep: impl Fn(&SiteId) -> bool) -> Result<Vec<DrawRecord>> {
+    let (count, end) = (core.recording().sites.len(), core.recording().end());
+    core.status()?;
+    let draws = (0..count).map(SiteId::new).filter(keep).map(|site| record(core, site)).collect();
+    core.recording_mut().truncate(end);
+    draws
 }
 
 fn record(core: &Core, id: SiteId) -> Result<DrawRecord> {
@@ -99,6 +123,7 @@ fn record(core: &Core, id: SiteId) -> Result<DrawRecord> {
             kind: support.kind,
             bounds: [low?, high?],
             is_auxiliary: site.auxiliary.is_some(),
+            law: SiteLaw::of(&bound, site.line),
         })
     })
 }

@@ -21,6 +21,7 @@ mod flow;
 mod grad;
 mod hessian;
 mod layout;
+mod marginal;
 mod resolve;
 mod score;
 mod surrogate;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 pub use draws::DrawRecord;
+pub use marginal::Marginal;
 pub use explain::{CreditedTerm, Explanation, SiteExplanation};
 pub use flow::{FlowKind, FlowNode};
 pub use what_if::Outcome;
