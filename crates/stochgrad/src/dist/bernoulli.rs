@@ -107,16 +107,10 @@ impl Distribution for Bernoulli {
     }
 
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
-        let (chance, p) = (self.0, p[0]);
-        Some(
-            -(chance.success(p).times(chance.log_success(p))
-                + chance.failure(p).times(chance.log_failure(p))),
-        )
+        Some(self.0.entropy(p[0]))
     }
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
-        let (own, other, q, p) = (self.0, other.downcast::<Self>()?.0, q[0], p[0]);
-        let ones = own.success(q).times(own.log_success(q) - other.log_success(p));
-        Some(ones + own.failure(q).times(own.log_failure(q) - other.log_failure(p)))
+        Some(self.0.kl(q[0], other.downcast::<Self>()?.0, p[0]))
     }
 }

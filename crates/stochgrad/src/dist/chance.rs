@@ -40,4 +40,22 @@ impl Chance {
             Self::Probs => x.ln_complement(),
         }
     }
+
+    pub fn logit(self, x: Var<'_>) -> Var<'_> {
+        match self {
+            Self::Logits => x,
+            Self::Probs => x.logit(),
+        }
+    }
+
+    /// The entropy of one trial.
+    pub fn entropy(self, x: Var<'_>) -> Var<'_> {
+        -(self.success(x).times(self.log_success(x)) + self.failure(x).times(self.log_failure(x)))
+    }
+
+    /// The divergence of one trial.
+    pub fn kl<'t>(self, q: Var<'t>, other: Self, p: Var<'t>) -> Var<'t> {
+        let successes = self.success(q).times(self.log_success(q) - other.log_success(p));
+        successes + self.failure(q).times(self.log_failure(q) - other.log_failure(p))
+    }
 }

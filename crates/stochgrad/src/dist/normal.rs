@@ -1,10 +1,9 @@
 //! The normal distribution.
 
 use super::Dist;
-use super::location_scale::{LOC, SCALE, path_through};
-use crate::graph::Parameter;
+use super::location_scale::location_scale;
 use crate::ops::pointwise;
-use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+use crate::tape::{Distribution, Operand, Var};
 
 /// `ln √(2π)`.
 pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
@@ -49,25 +48,7 @@ pointwise! {
 }
 
 impl Distribution for Normal {
-    fn name(&self) -> &'static str {
-        "Normal"
-    }
-
-    fn parameters(&self) -> &[Parameter] {
-        &[LOC, SCALE]
-    }
-
-    fn support<'t>(&self, _: &[Var<'t>]) -> Support<'t> {
-        Support::real()
-    }
-
-    fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
-        Draw::path(noise.normal().affine(p[0], p[1]))
-    }
-
-    fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
-        Some(path_through(p[0], p[1], x))
-    }
+    location_scale!("Normal", |noise| noise.normal());
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         x.normal_log_prob(p[0], p[1])

@@ -19,9 +19,11 @@ pub use bound::Weighting;
 
 pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Sub};
 pub(crate) use bound::LogMeanExp;
+pub(crate) use elementary::LogSigmoid;
 pub(crate) use elementary::LogisticDensity;
 pub(crate) use pointwise::{Pointwise, Tabled, pointwise, table_of};
 pub(crate) use real::{Num, Real};
 pub(crate) use reduce::Sum;
 pub(crate) use shape::Reshape;
 pub(crate) use softmax::Softmax;
+pub(crate) use special::{Digamma, Polygamma};

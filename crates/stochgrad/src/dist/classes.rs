@@ -1,0 +1,67 @@
+//! The chances of several classes along the last axis, given as probabilities or as logits.
+
+use super::chance::Chance;
+use crate::graph::{Domain, Parameter};
+use crate::ops::pointwise;
+use crate::tape::Var;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Classes(pub Chance);
+
+pointwise! {
+    /// `q (ln q - ln p)` from the two logarithms: 0 for a class that `q` masks.
+    fn relative_entropy(ln_q: Smooth, ln_p: Smooth) as RelativeEntropy { const NANOS: f32 = 0.8; }
+    value = ln_q.exp().times(ln_q - ln_p);
+    slopes(y) = [y + ln_q.exp(), -ln_q.exp()];
+}
+
+impl Classes {
+    pub const LOGITS: Parameter = Parameter::new("logits", Domain::Logits);
+    const PROBS: Parameter = Parameter::new("probs", Domain::Simplex);
+
+    pub fn parameters(self) -> &'static [Parameter] {
+        match self.0 {
+            Chance::Logits => &[Self::LOGITS],
+            Chance::Probs => &[Self::PROBS],
+        }
+    }
+
+    /// Probabilities are normalised too, since they need only sum to 1 up to rounding.
+    pub fn log_probs(self, x: Var<'_>) -> Var<'_> {
+        match self.0 {
+            Chance::Logits => x.log_softmax(-1),
+            Chance::Probs => x.ln() - x.sum_axis(-1).unsqueeze(-1).ln(),
+        }
+    }
+
+    pub fn probs(self, x: Var<'_>) -> Var<'_> {
+        match self.0 {
+            Chance::Logits => x.softmax(-1),
+            Chance::Probs => x / x.sum_axis(-1).unsqueeze(-1),
+        }
+    }
+
+    /// The class at the quantile `u`, which is never a masked one.
+    pub fn quantile<'t>(self, x: Var<'t>, u: Var<'t>) -> Var<'t> {
+        let below = self.probs(x).cumsum(-1);
+        below.lt(u.unsqueeze(-1) * below.slice(-1, count(x) - 1..)).sum_axis(-1)
+    }
+
+    pub fn entropy(self, x: Var<'_>) -> Var<'_> {
+        -self.log_probs(x).relative_entropy(0.0).sum_axis(-1)
+    }
+
+    pub fn kl<'t>(self, q: Var<'t>, other: Self, p: Var<'t>) -> Var<'t> {
+        self.log_probs(q).relative_entropy(other.log_probs(p)).sum_axis(-1)
+    }
+}
+
+/// The length of the last axis.
+pub(super) fn count(x: Var<'_>) -> usize {
+    x.dims().last().copied().unwrap_or(1)
+}
+
+/// `0, 1, …` along the last axis of `x`.
+pub(super) fn indices(x: Var<'_>) -> Var<'_> {
+    x.constant((0..count(x)).map(|class| class as f64).collect::<Vec<_>>())
+}

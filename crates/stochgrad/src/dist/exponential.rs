@@ -1,0 +1,64 @@
+//! The exponential distribution.
+
+use super::Dist;
+use crate::graph::{Domain, Parameter};
+use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+
+/// The exponential distribution, with density `rate · exp(-rate · x)` from 0 up.
+///
+/// A draw is `-ln(u) / rate`, pathwise to any order.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Exponential;
+
+impl Exponential {
+    /// `rate` is positive and finite.
+    #[track_caller]
+    pub fn new<'t, T>(rate: impl Into<Operand<'t, T>>) -> Dist<'t, T> {
+        Dist::new(&Self, &[rate.into()])
+    }
+}
+
+impl Distribution for Exponential {
+    fn name(&self) -> &'static str {
+        "Exponential"
+    }
+
+    fn parameters(&self) -> &[Parameter] {
+        const { &[Parameter::new("rate", Domain::Positive)] }
+    }
+
+    fn support<'t>(&self, _: &[Var<'t>]) -> Support<'t> {
+        Support::positive()
+    }
+
+    fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
+        Draw::path(-noise.uniform().ln() / p[0])
+    }
+
+    fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
+        Some(Draw::path((x * p[0]).stop_gradient() / p[0]))
+    }
+
+    fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
+        p[0].ln() - p[0] * x
+    }
+
+    fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(1.0 / p[0])
+    }
+
+    fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(1.0 / p[0].square())
+    }
+
+    fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(1.0 - p[0].ln())
+    }
+
+    fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
+        other.downcast::<Self>()?;
+        let log_ratio = p[0].ln() - q[0].ln();
+        Some(log_ratio.expm1() - log_ratio)
+    }
+}

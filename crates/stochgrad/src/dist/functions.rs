@@ -1,0 +1,37 @@
+//! Special functions that only densities need, as smooth ops. Where a formula has two numerical
+//! forms, the choice is made inside an op: a `select` on the tape would count as a jump.
+
+use stochgrad_tensor::special;
+
+use crate::ops::{Polygamma, pointwise};
+
+pointwise! {
+    /// `ln B(a, b)`.
+    pub(super) fn log_beta(a: Smooth, b: Smooth) as LogBeta { const NANOS: f32 = 70.0; }
+    value = a.map(|a| special::log_beta(a, b.get()));
+    slopes(_) = [-PolygammaGap::of([a, b, a.lift(0.0)]), -PolygammaGap::of([b, a, a.lift(0.0)])];
+}
+
+pointwise! {
+    /// `ψ⁽ⁿ⁾(x + h) - ψ⁽ⁿ⁾(x)`.
+    pub(super) fn polygamma_gap(x: Smooth, h: Smooth, n: Jump) as PolygammaGap { const NANOS: f32 = 70.0; }
+    value = x.map(|x| special::polygamma_difference(n.get() as u32, x, h.get()));
+    slopes(_) = [PolygammaGap::of([x, h, n + 1.0]), Polygamma::of([x + h, n + 1.0])];
+}
+
+/// Declares the op for a function of `special` whose first argument is the order of a derivative.
+macro_rules! with_orders {
+    ($($(#[$doc:meta])* $function:ident as $Op:ident;)*) => {$(
+        pointwise! {
+            $(#[$doc])*
+            pub(super) fn $function(x: Smooth, n: Jump) as $Op { const NANOS: f32 = 50.0; }
+            value = x.map(|x| special::$function(n.get() as u32, x));
+            slopes(_) = [$Op::of([x, n + 1.0])];
+        }
+    )*};
+}
+
+with_orders! {
+    /// The `n`-th derivative of `ln((eˣ - 1) / x)`.
+    log_exprel as LogExprel;
+}

@@ -1,0 +1,91 @@
+//! Draws whose derivative is implicit: `dx/dθ = -(∂F/∂θ) / q(x)` (Figurnov, Mohamed and Mnih 2018).
+
+use smallvec::SmallVec;
+use stochgrad_tensor::{Float, Result, Tensor, kernel};
+
+use crate::graph::{Axes, Smoothness};
+use crate::tape::{Draw, Op, Var};
+
+/// Fills a block with `dx/dθ` for one parameter, given blocks of the draw and of each parameter.
+pub(super) type Slope = fn(&mut [f64], &[&[f64]]);
+
+/// Roughly the time of a slope, an element.
+const NANOS: f32 = 60.0;
+
+/// The draw `x`, which moves with each of `parameters` by its slope. A slope is computed only when a
+/// gradient needs it.
+pub(super) fn implicit<'t>(
+    x: Var<'t>,
+    parameters: &[Var<'t>],
+    slopes: &'static [Slope],
+) -> Var<'t> {
+    x.stop_gradient().apply(Implicit(slopes), parameters)
+}
+
+/// A path that runs through an [`implicit`] draw, and so has one derivative.
+pub(super) fn first_order(path: Var<'_>) -> Draw<'_> {
+    Draw { var: path, order: 1 }
+}
+
+/// A [`Slope`] from its value at one element.
+pub(super) fn each<const N: usize>(out: &mut [f64], x: &[&[f64]], slope: fn([f64; N]) -> f64) {
+    for (i, out) in out.iter_mut().enumerate() {
+        *out = slope(std::array::from_fn(|k| x[k][i]));
+    }
+}
+
+struct Implicit(&'static [Slope]);
+
+impl Op for Implicit {
+    fn name(&self) -> &str {
+        "implicit draw"
+    }
+
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        Ok(x[0].clone())
+    }
+
+    fn derivative<'t>(
+        &self,
+        input: usize,
+        x: &[Var<'t>],
+        _: Var<'t>,
+        g: Var<'t>,
+    ) -> Result<Var<'t>> {
+        Ok(match input {
+            0 => g,
+            _ => g.times(x[0].apply(ImplicitSlope(self.0[input - 1]), &x[1..])),
+        })
+    }
+
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Smooth
+    }
+
+    fn axes(&self, _: usize, _: &[&[usize]]) -> Axes {
+        Axes::elementwise()
+    }
+}
+
+/// It is smooth and gives no derivative, so asking for one is an error, not a silent 0.
+struct ImplicitSlope(Slope);
+
+impl Op for ImplicitSlope {
+    fn name(&self) -> &str {
+        "slope of an implicit draw"
+    }
+
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        let wide: SmallVec<[Tensor; 4]> = x.iter().map(|x| x.cast()).collect();
+        let wide: SmallVec<[&Tensor; 4]> = wide.iter().collect();
+        Ok(kernel::map(x[0].shape(), &wide, NANOS, &|_, out, x| self.0(out, x))?.cast())
+    }
+
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Smooth
+    }
+
+    fn axes(&self, _: usize, _: &[&[usize]]) -> Axes {
+        Axes::elementwise()
+    }
+}
