@@ -4,7 +4,7 @@ use stochgrad_tensor::{Error, ErrorKind, IntoTensor, Result};
 
 use super::sample::Request;
 use super::{Bound, Dist};
-use crate::graph::{Key, Value};
+use crate::graph::{Flags, Key, Value};
 use crate::tape::{Distribution, Site, Support, Var};
 
 impl<'t> Site<'_, 't> {
@@ -42,6 +42,17 @@ impl<'t> Site<'_, 't> {
     /// The log-probability of `x`, which must lie in the support, for each element of the batch.
     pub fn log_prob(&self, x: Var<'t>) -> Var<'t> {
         self.bound().density(self.core.own(x.into()))
+    }
+
+    /// The correction that adds `weight ∇ln q(x)`, for each element of the batch. Both `x` and
+    /// `weight` are held still, and a weight of 0 adds nothing even where `x` is impossible.
+    pub fn score_term(&self, x: Var<'t>, weight: Var<'t>) -> Var<'t> {
+        weight.stop_gradient().times(self.log_prob(x.stop_gradient()))
+    }
+
+    /// Whether a gradient can run from `x` back to a parameter. If not, `x` needs no estimate.
+    pub fn moves(&self, x: Var<'t>) -> bool {
+        x.flags().has(Flags::LIVE)
     }
 
     /// A draw of the estimator's own, pathwise if it can be, and with no score term. It is a site

@@ -121,7 +121,8 @@ impl<'a, 't> Site<'a, 't> {
 
     /// The derivative of the sum of `y` in each of `xs`, on the tape, through the gates as they are set.
     pub fn grad(&self, y: Var<'t>, xs: &[Var<'t>]) -> Result<Vec<Var<'t>>> {
-        let (core, gates) = (self.core, &self.stage()?.resolution.decisions);
+        let core = self.core;
+        let gates = self.stage.map_or(&[][..], |stage| &stage.resolution.decisions);
         let (y, targets): (_, Vec<_>) =
             (core.own(y.into()).id, xs.iter().map(|&x| core.own(x.into()).id).collect());
         let routes = Routes::to_nodes(&core.recording(), gates, &targets, y);
