@@ -13,7 +13,7 @@ use crate::dist::Bound;
 use crate::graph::{AxisMap, Credit, Flags, Mark, NodeId, Resolution, Seed, SiteId, Term};
 use crate::ops::{LogMeanExp, Weighting};
 use crate::sweep::{self, Routes};
-use crate::tape::{Core, Op, Var};
+use crate::tape::{Core, Gate, Op, Var};
 
 pub(super) fn correct(
     core: &Core,
@@ -176,6 +176,10 @@ impl<'a, 't> Weights<'a, 't> {
                     );
                     return Err(self.refuse(format!(
                         "it needs the whole path from {name}, which ends at {end}. Remove that"
+                    )));
+                } else if recording[site].estimator.gate() == Gate::Relaxed {
+                    return Err(self.refuse(format!(
+                        "it needs the density of {name}, whose draw is relaxed. Choose `Score` and VIMCO"
                     )));
                 } else if moves {
                     return Err(self.refuse(format!(
