@@ -57,6 +57,18 @@ pointwise! {
     ];
 }
 
+/// The logit of a draw, which moves with `a` and `b`.
+pub(super) fn logit_through<'t>(a: Var<'t>, b: Var<'t>, logit: Var<'t>) -> Var<'t> {
+    implicit(
+        logit,
+        &[a, b],
+        &[
+            |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[0]),
+            |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[1]),
+        ],
+    )
+}
+
 /// `E[c ln x + d ln(1 - x)]`.
 fn mean_logs<'t>(p: &[Var<'t>], c: Var<'t>, d: Var<'t>) -> Var<'t> {
     -(c * p[0].polygamma_gap(p[1], 0.0) + d * p[1].polygamma_gap(p[0], 0.0))
@@ -87,14 +99,7 @@ impl Distribution for Beta {
     }
 
     fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
-        Some(first_order(implicit(
-            x,
-            p,
-            &[
-                |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[0]),
-                |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[1]),
-            ],
-        )))
+        Some(first_order(logit_through(p[0], p[1], x)))
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {

@@ -159,7 +159,7 @@ impl<'t> Bound<'t> {
         let log_prob = self.core.within(self.scope(self.core.line()), || {
             let (base, log_jacobian) = self.untransform(x);
             let log_prob = self.core.own(self.law.rule.log_prob(self.own(), base).into());
-            log_jacobian.map_or(log_prob, |log_jacobian| log_prob - log_jacobian)
+            log_jacobian.map_or(log_prob, |log_jacobian| log_prob.stretched(log_jacobian))
         });
         if self.shape.is_empty() && x.rank() == 0 && log_prob.rank() == 0 {
             return self.finish(log_prob);

@@ -13,6 +13,14 @@ impl Chance {
     pub const LOGITS: Parameter = Parameter::new("logits", Domain::Extended);
     pub const PROBS: Parameter = Parameter::new("probs", Domain::Between(0.0, 1.0));
 
+    /// Refuses a chance of 0, with which a wait for a success would not end.
+    pub fn require_possible(self, owner: &'static str, x: Var<'_>) {
+        match self {
+            Self::Logits => x.require(owner, "logits", Domain::Real),
+            Self::Probs => x.require(owner, "probs", Domain::Positive),
+        };
+    }
+
     pub fn success(self, x: Var<'_>) -> Var<'_> {
         match self {
             Self::Logits => x.sigmoid(),

@@ -19,6 +19,21 @@ pointwise! {
     slopes(_) = [PolygammaGap::of([x, h, n + 1.0]), Polygamma::of([x + h, n + 1.0])];
 }
 
+pointwise! {
+    /// A log-density after a map whose slope has this logarithm. Where the map reaches an edge both
+    /// are infinite, and the density stays 0.
+    pub(super) fn stretched(log_prob: Smooth, log_slope: Smooth) as Stretched
+    value = if log_prob.get() == f64::NEG_INFINITY { log_prob } else { log_prob - log_slope };
+    adjoints(_, g) = [g, -g];
+}
+
+pointwise! {
+    /// `ln(1 + x) - x`.
+    pub(super) fn log1pmx(x: Smooth) as Log1pmx { const NANOS: f32 = 5.0; }
+    value = x.map(special::log1pmx);
+    slopes(_) = [-x / (x + 1.0)];
+}
+
 /// Declares the op for a function of `special` whose first argument is the order of a derivative.
 macro_rules! with_orders {
     ($($(#[$doc:meta])* $function:ident as $Op:ident;)*) => {$(
@@ -34,4 +49,8 @@ macro_rules! with_orders {
 with_orders! {
     /// The `n`-th derivative of `ln((eˣ - 1) / x)`.
     log_exprel as LogExprel;
+    /// The `n`-th derivative of `ln I₀(x) - x`.
+    log_i0e as LogI0e;
+    /// The `n`-th derivative of what Stirling's formula leaves of `ln Γ(x)`.
+    stirling_remainder as StirlingRemainder;
 }

@@ -38,7 +38,7 @@ impl Normal {
 }
 
 pointwise! {
-    fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
+    pub(super) fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
     value = ((x - loc) / scale).square() * -0.5 - scale.ln() - LN_SQRT_TAU;
     slopes(_) = [
         (loc - x) / scale / scale,

@@ -1,0 +1,48 @@
+//! The Cauchy distribution.
+
+use std::f64::consts::PI;
+
+use super::Dist;
+use super::location_scale::location_scale;
+use crate::graph::Rng;
+use crate::tape::{Distribution, Operand, Var};
+
+/// The Cauchy distribution, with density `1 / (π scale (1 + z²))`, where `z = (x - loc) / scale`.
+///
+/// A draw is pathwise to any order. It has no mean, so a cost must grow slower than the draw does.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Cauchy;
+
+impl Cauchy {
+    /// `loc` is finite, and `scale` is positive and finite.
+    #[track_caller]
+    pub fn new<'t, T>(
+        loc: impl Into<Operand<'t, T>>,
+        scale: impl Into<Operand<'t, T>>,
+    ) -> Dist<'t, T> {
+        Dist::new(&Self, &[loc.into(), scale.into()])
+    }
+}
+
+pub(super) fn standard(rng: &mut Rng) -> f64 {
+    (PI * (rng.uniform() - 0.5)).tan()
+}
+
+impl Distribution for Cauchy {
+    location_scale!("Cauchy", |noise| noise.each(&[], |_, rng| standard(rng)));
+
+    fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
+        -x.standardize(p[0], p[1]).square().log1p() - (PI * p[1]).ln()
+    }
+
+    fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some((4.0 * PI * p[1]).ln())
+    }
+
+    fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
+        other.downcast::<Self>()?;
+        let distance = (q[0] - p[0]).square() + (q[1] - p[1]).square();
+        Some((distance / (4.0 * q[1] * p[1])).log1p())
+    }
+}

@@ -1,0 +1,105 @@
+//! Student's t distribution.
+
+use stochgrad_tensor::special;
+
+use super::Dist;
+use super::implicit::first_order;
+use super::location_scale::{LOC, SCALE};
+use super::normal::LN_SQRT_TAU;
+use super::{beta, gamma};
+use crate::graph::{Domain, Parameter};
+use crate::ops::pointwise;
+use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+
+/// Student's t distribution, with density proportional to `(1 + z²/df)^(-(df + 1)/2)`, where
+/// `z = (x - loc) / scale`.
+///
+/// A draw is a normal over the root of a Gamma. Its gradient is implicit, and of the first order.
+/// The mean needs `df > 1`, and the variance `df > 2`. Well below `df = 1`, draws can overflow.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StudentT;
+
+impl StudentT {
+    /// `loc` is finite. `df` and `scale` are positive and finite.
+    #[track_caller]
+    pub fn new<'t, T>(
+        df: impl Into<Operand<'t, T>>,
+        loc: impl Into<Operand<'t, T>>,
+        scale: impl Into<Operand<'t, T>>,
+    ) -> Dist<'t, T> {
+        Dist::new(&Self, &[df.into(), loc.into(), scale.into()])
+    }
+}
+
+pointwise! {
+    /// `n ln(1 + x/n)`, whose slope in `n` keeps its digits as it tends to `x`.
+    fn compounded(x: Smooth, n: Smooth) as Compounded { const NANOS: f32 = 1.5; }
+    value = n * Num((x / n).0.ln_1p());
+    slopes(_) = [n / (n + x), CompoundedSlope::of([x / n])];
+}
+
+pointwise! {
+    /// `ln(1 + w) - w / (1 + w)`.
+    fn compounded_slope(w: Smooth) as CompoundedSlope { const NANOS: f32 = 5.0; }
+    value = w.map(|w| {
+        let share = w / (1.0 + w);
+        if w < 1.0 { -special::log1pmx(-share) } else { w.ln_1p() - share }
+    });
+    slopes(_) = [w / (w + 1.0) / (w + 1.0)];
+}
+
+/// The log-density at 0 for a scale of 1. Stirling's form of each `ln Γ` cancels on paper.
+fn log_peak(df: Var<'_>) -> Var<'_> {
+    let half = 0.5 * df;
+    let remainders = (half + 0.5).stirling_remainder(0.0) - half.stirling_remainder(0.0);
+    half * (1.0 / df).log1pmx() + remainders - LN_SQRT_TAU
+}
+
+impl Distribution for StudentT {
+    fn name(&self) -> &'static str {
+        "StudentT"
+    }
+
+    fn parameters(&self) -> &[Parameter] {
+        const { &[Parameter::new("df", Domain::Positive), LOC, SCALE] }
+    }
+
+    fn support<'t>(&self, _: &[Var<'t>]) -> Support<'t> {
+        Support::real()
+    }
+
+    fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
+        let half = 0.5 * p[0];
+        let log_variance = half.ln() - gamma::log_standard(half, noise);
+        first_order((noise.normal() * (0.5 * log_variance).exp()).affine(p[1], p[2]))
+    }
+
+    /// `ln(z² / df)` is the logit of a draw of `Beta(1/2, df/2)`.
+    fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
+        let z = x.standardize(p[1], p[2]).stop_gradient();
+        let logit = beta::logit_through(z.core.number(0.5), 0.5 * p[0], (z.square() / p[0]).ln());
+        let stretch = (0.5 * (logit + p[0].ln()).centered()).exp();
+        Some(Draw::first_order(x, (z * stretch).affine(p[1], p[2])))
+    }
+
+    fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
+        let z2 = x.standardize(p[1], p[2]).square();
+        log_peak(p[0]) - p[2].ln() - 0.5 * (z2.compounded(p[0]) + (z2 / p[0]).log1p())
+    }
+
+    fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        (p[0] - 1.0).require("mean of StudentT", "(df - 1)", Domain::Positive);
+        Some(p[1])
+    }
+
+    fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let spare = (p[0] - 2.0).require("variance of StudentT", "(df - 2)", Domain::Positive);
+        Some(p[2].square() * (p[0] / spare))
+    }
+
+    fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let half = 0.5 * p[0];
+        Some((half + 0.5) * half.polygamma_gap(0.5, 0.0) - log_peak(p[0]) + p[2].ln())
+    }
+}
