@@ -53,7 +53,15 @@ pointwise! {
     /// product of the chain rule, `adjoint.times(slope)`, and of `p ln p`, `p.times(p.ln())`.
     pub fn times(a: Smooth, b: Smooth) as Times { const LINEARITY: Linearity = Linearity::Each; }
     value = if (a.0 == F::ZERO) | ((b.0 == F::ZERO) & !a.0.is_nan()) { Num(F::ZERO) } else { a * b };
-    adjoints(_, g) = [g.times(b), a.times(g)];
+    adjoints(_, g) = [g.times(b), Silenced::of([g, a])];
+}
+
+pointwise! {
+    /// The product in which 0 on either side beats even NaN: in a derivative of the chain rule, both
+    /// factors are adjoints.
+    fn silenced(a: Smooth, b: Smooth) as Silenced named "times"
+    value = if (a.0 == F::ZERO) | (b.0 == F::ZERO) { Num(F::ZERO) } else { a * b };
+    adjoints(_, g) = [Silenced::of([g, b]), Silenced::of([g, a])];
 }
 
 pointwise! {

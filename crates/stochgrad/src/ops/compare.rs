@@ -72,7 +72,7 @@ pointwise! {
     fn piecewise(margin: Kink, a: Smooth, b: Smooth) as Piecewise named "select_continuous"
     value = if margin.0 > F::ZERO { a } else { b };
     adjoints(_, g) = [
-        g.lift(0.0),
+        g.times(g.lift(0.0)),
         margin.above(g.lift(0.0)).select(g, g.lift(0.0)),
         margin.above(g.lift(0.0)).select(g.lift(0.0), g),
     ];
