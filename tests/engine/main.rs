@@ -1,1 +1,18 @@
 //! The tape, its ops and the rules of lowering, against exact answers.
+
+// `Ok(t.cost(x))` keeps a small model to one line.
+#![allow(clippy::unit_arg)]
+
+mod axes;
+mod common;
+mod credit;
+mod exact_answers;
+mod families;
+mod generated;
+mod misuse;
+mod numerics;
+mod ordinary;
+mod program;
+mod refusals;
+mod surrogates;
+mod training;

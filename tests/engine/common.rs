@@ -1,0 +1,130 @@
+//! Means and variances of estimates, exact or sampled, and comparisons with known answers.
+
+use stochgrad::ErrorKind;
+use stochgrad::prelude::*;
+use stochgrad_lab::Exact;
+
+pub trait Model: Fn(&Tape) -> Result<()> + Sync + Copy {}
+impl<M: Fn(&Tape) -> Result<()> + Sync + Copy> Model for M {}
+
+/// The gradients of `names`, flat. A parameter that a branch left out has gradient 0.
+pub fn flat<T: Float>(gradients: &Gradients<T>, names: &[&str]) -> Vec<f64> {
+    let entries = |name: &&str| gradients.get(name).map_or(vec![0.0], |g| g.cast::<f64>().to_vec());
+    names.iter().flat_map(entries).collect()
+}
+
+pub fn gradient(t: &Tape, names: &[&str]) -> Result<Vec<f64>> {
+    Ok(flat(&t.backward()?, names))
+}
+
+/// The Hessian in scalar parameters, row by row.
+pub fn hessian(t: &Tape, names: &[&str]) -> Result<Vec<f64>> {
+    let hessian = t.hessian()?;
+    let entry = |row, column| hessian.get(row, column).and_then(Tensor::item).unwrap_or(0.0);
+    Ok(names.iter().flat_map(|row| names.iter().map(|column| entry(row, column))).collect())
+}
+
+pub struct Moments {
+    pub mean: Vec<f64>,
+    pub variance: Vec<f64>,
+}
+
+/// By summing over all outcomes, and by quadrature.
+pub fn exact(
+    model: impl Model,
+    controls: Controls,
+    of: impl Fn(&Tape) -> Result<Vec<f64>> + Sync,
+) -> Moments {
+    let with_squares =
+        |t: &Tape| of(t).map(|x| x.iter().copied().chain(x.iter().map(|x| x * x)).collect());
+    let mut mean = Exact::new(model).controls(controls).expectation(with_squares).unwrap();
+    let squares = mean.split_off(mean.len() / 2);
+    Moments {
+        variance: squares.iter().zip(&mean).map(|(square, mean)| square - mean * mean).collect(),
+        mean,
+    }
+}
+
+pub fn exact_gradient(model: impl Model, names: &[&str]) -> Moments {
+    exact(model, Controls::new(), |t| gradient(t, names))
+}
+
+pub fn exact_hessian(model: impl Model, names: &[&str]) -> Vec<f64> {
+    exact(model, Controls::new(), |t| hessian(t, names)).mean
+}
+
+/// The mean of some real draws, with its standard errors.
+pub struct Sampled {
+    mean: Vec<f64>,
+    error: Vec<f64>,
+}
+
+pub fn sampled(
+    model: impl Model,
+    controls: Controls,
+    draws: usize,
+    of: impl Fn(&Tape) -> Result<Vec<f64>>,
+) -> Sampled {
+    let (mut t, mut sums, n) = (Tape::new(1), Vec::new(), draws as f64);
+    t.set_controls(controls);
+    for _ in 0..draws {
+        model(&t).unwrap();
+        let x = of(&t).unwrap();
+        sums.resize(x.len(), (0.0, 0.0));
+        sums.iter_mut().zip(x).for_each(|(sum, x)| *sum = (sum.0 + x, sum.1 + x * x));
+        t.reset();
+    }
+    let error =
+        |(sum, squares): &(f64, f64)| ((squares / n - (sum / n).powi(2)).max(0.0) / n).sqrt();
+    Sampled {
+        mean: sums.iter().map(|sum| sum.0 / n).collect(),
+        error: sums.iter().map(error).collect(),
+    }
+}
+
+impl Sampled {
+    fn misses(&self, values: &[f64]) -> bool {
+        assert_eq!(self.mean.len(), values.len());
+        (0..values.len()).any(|i| (self.mean[i] - values[i]).abs() > 5.0 * self.error[i] + 1e-9)
+    }
+
+    /// Every entry is within five standard errors.
+    #[track_caller]
+    pub fn agrees_with(self, truth: &[f64]) -> Self {
+        assert!(!self.misses(truth), "{:?} ± {:?}, expected {truth:?}", self.mean, self.error);
+        self
+    }
+
+    /// There were enough draws to tell the mean from a known wrong answer.
+    #[track_caller]
+    pub fn rejects(self, wrong: &[f64]) -> Self {
+        assert!(self.misses(wrong), "{:?} ± {:?} could be {wrong:?}", self.mean, self.error);
+        self
+    }
+}
+
+#[track_caller]
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let close = |(x, y): (&f64, &f64)| x == y || (x - y).abs() <= tolerance * y.abs().max(1.0);
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(close),
+        "{found:?}, expected {expected:?}"
+    );
+}
+
+/// The error is of this kind, blames this line of the calling file, and says these things.
+#[track_caller]
+pub fn assert_refused<R>(result: Result<R>, kind: ErrorKind, line: u32, words: &[&str]) {
+    let Err(error) = result else { panic!("accepted") };
+    let place = (error.location().file(), error.location().line());
+    assert_eq!(
+        (error.kind(), place),
+        (kind, (std::panic::Location::caller().file(), line)),
+        "{error}"
+    );
+    assert!(words.iter().all(|word| error.message().contains(word)), "{error}\nexpected {words:?}");
+}
+
+pub fn estimator_of(t: &Tape, site: &str) -> String {
+    t.explain().unwrap().site(site).unwrap().estimator().to_owned()
+}

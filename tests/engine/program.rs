@@ -1,0 +1,246 @@
+//! Whole stochastic graphs, generated: a list of steps that runs as a model.
+//!
+//! Every axis has length 2, so that nothing can be told apart by its size. There are two parameters,
+//! and few enough draws to sum over them all.
+
+use proptest::prelude::*;
+use stochgrad::prelude::*;
+
+use crate::families::unbiased_estimators;
+
+/// The most coins that one run flips, and the same once it has drawn its one normal.
+const MOST_BITS: usize = 6;
+const MOST_BITS_WITH_NORMAL: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Coins,
+    Index,
+    OneHot,
+    Normal,
+    Smooth,
+    Rough,
+    Axis,
+    Binary,
+    Cost,
+    Baseline,
+    /// Skips some steps if a comparison, read by Rust code, holds.
+    Branch,
+    /// Reads a value, and brings it back as a constant.
+    Echo,
+}
+
+/// An action, its two operands counted back from the latest, and a number that picks the rest.
+pub type Step = (Action, usize, usize, usize);
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub steps: Vec<Step>,
+    /// Whether sites take any unbiased estimator, rather than only those that serve every order.
+    pub any_estimator: bool,
+}
+
+pub fn programs(any_estimator: bool) -> impl Strategy<Value = Program> {
+    use Action::*;
+    let step = |action: BoxedStrategy<Action>| {
+        (action, prop_oneof![3 => Just(0), 2 => 0..6usize], 0..8usize, 0..10_000usize)
+    };
+    let first =
+        prop_oneof![6 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 2 => Just(Normal)];
+    let later = prop_oneof![
+        4 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Normal), 4 => Just(Smooth), 3 => Just(Rough),
+        10 => Just(Axis), 9 => Just(Binary), 5 => Just(Cost), 2 => Just(Baseline), 2 => Just(Branch), 1 => Just(Echo),
+    ];
+    (step(first.boxed()), prop::collection::vec(step(later.boxed()), 2..12)).prop_map(
+        move |(first, later)| Program { steps: [vec![first], later].concat(), any_estimator },
+    )
+}
+
+/// Numbers with no pattern, so that no two paths cancel and no comparison ties.
+fn scatter<'t>(t: &'t Tape, shape: &[usize], salt: usize) -> Result<Var<'t>> {
+    Ok(t.constant(Tensor::from_fn(shape, |i| ((i * 7 + salt % 97) as f64 * 1.37 + 0.4).sin())?))
+}
+
+struct Run<'t> {
+    t: &'t Tape,
+    any_estimator: bool,
+    vars: Vec<Var<'t>>,
+    /// The draws that have no baseline yet.
+    draws: Vec<Var<'t>>,
+    bits: usize,
+    has_normal: bool,
+}
+
+impl Program {
+    pub fn run(&self, t: &Tape) -> Result<()> {
+        let vars = vec![t.param("a", 0.37), t.param("b", -0.61)];
+        let mut run = Run {
+            t,
+            any_estimator: self.any_estimator,
+            vars,
+            draws: Vec::new(),
+            bits: 0,
+            has_normal: false,
+        };
+        let mut steps = self.steps.iter();
+        while let Some(&(action, x, y, k)) = steps.next() {
+            let [x, y] = [x, y].map(|back| run.vars[run.vars.len() - 1 - back % run.vars.len()]);
+            if action == Action::Branch {
+                if (x * scatter(t, &x.shape()?, k)?).sum().gt(0.0731).item()? == 1.0 {
+                    steps.nth(k % 3);
+                }
+            } else if let Some(var) = run.step(action, x, y, k)? {
+                let var = if var.shape()?.len() > 3 { var.sum_axis(k % 4) } else { var };
+                run.vars.push(var);
+            }
+        }
+        run.step(Action::Cost, run.vars[run.vars.len() - 1], run.vars[0], 0).map(drop)
+    }
+}
+
+impl<'t> Run<'t> {
+    fn step(
+        &mut self,
+        action: Action,
+        x: Var<'t>,
+        y: Var<'t>,
+        k: usize,
+    ) -> Result<Option<Var<'t>>> {
+        let (t, shape) = (self.t, x.shape()?);
+        let weights = scatter(t, &shape, k)?;
+        Ok(Some(match action {
+            Action::Coins | Action::Index | Action::OneHot | Action::Normal => {
+                return self.sample(action, x, k);
+            }
+            Action::Smooth => {
+                [x.tanh(), (x + weights).sin(), x * weights, x.tanh().square(), x.softplus()][k % 5]
+            }
+            Action::Rough => {
+                let u = x + 0.31 * weights - 0.4173;
+                [
+                    u.relu(),
+                    u.abs(),
+                    u.gt(0.0),
+                    u.tanh().floor(),
+                    u.gt(0.0).select(x, y),
+                    u.lt(0.0).select_continuous(u.expm1(), u),
+                ][k % 6]
+            }
+            Action::Axis => self.along_an_axis(x, y, k)?,
+            Action::Binary => match k % 7 {
+                0 | 1 => x * y.tanh(),
+                2 => x + y,
+                3 => x - 0.5 * y,
+                4 => (x + y).sin(),
+                5 => x.max(y + 0.2137),
+                _ if shape.is_empty() || y.shape()?.is_empty() => x / (2.0 + y.sin()),
+                _ => x.matmul(y.tanh()),
+            },
+            Action::Cost => {
+                match k % 6 {
+                    0 | 1 => t.cost((x + weights).sin()),
+                    2 => t.cost((x * weights + y.cos()).mean() * self.vars[0]),
+                    3 => t.cost(x),
+                    4 => t.cost((x - y).sum() / 3.0),
+                    _ => t.cost(1.7),
+                }
+                return Ok(None);
+            }
+            Action::Baseline => {
+                if let Some(draw) = self.draws.pop() {
+                    t.baseline(draw, if k % 2 == 0 { t.constant(1.3) } else { y.mean() });
+                }
+                return Ok(None);
+            }
+            Action::Echo => t.constant(if k % 4 == 0 { x } else { x.gt(0.0731) }.value()?),
+            Action::Branch => return Ok(None),
+        }))
+    }
+
+    fn sample(&mut self, action: Action, x: Var<'t>, k: usize) -> Result<Option<Var<'t>>> {
+        let t = self.t;
+        let most = if self.has_normal { MOST_BITS_WITH_NORMAL } else { MOST_BITS };
+        let is_normal =
+            action == Action::Normal && !self.has_normal && self.bits <= MOST_BITS_WITH_NORMAL;
+        let Some(room) = (most - self.bits).checked_ilog2().or(is_normal.then_some(0)) else {
+            return Ok(None);
+        };
+        let is_categorical = matches!(action, Action::Index | Action::OneHot);
+        let batch_rank = if is_normal { 0 } else { [0, 1, 1, 2, 2][k % 5].min(room as usize) };
+        let shape = vec![2; batch_rank + usize::from(is_categorical)];
+        let mut x = x.tanh();
+        while x.shape()?.len() > shape.len() {
+            x = x.mean_axis(0);
+        }
+        let p =
+            x + self.vars[0] * scatter(t, &shape, k)? + self.vars[1] * scatter(t, &shape, k + 1)?;
+        let dist = match action {
+            _ if is_normal => Normal::new(p, 0.5 + 0.5 * self.vars[1].sigmoid()),
+            Action::Index => Categorical::logits(p),
+            Action::OneHot => OneHotCategorical::logits(p),
+            _ if k % 7 == 0 => Bernoulli::probs(0.1 + 0.8 * p.sigmoid()),
+            _ => Bernoulli::logits(p),
+        };
+        (self.bits, self.has_normal) =
+            (self.bits + (usize::from(!is_normal) << batch_rank), self.has_normal || is_normal);
+        let name = ["u", "v"][k / 5 % 2];
+        let estimators = unbiased_estimators(0.5);
+        let draw = match k / 10 % 8 {
+            _ if self.any_estimator && k % 4 != 0 => {
+                t.sample_with(name, dist, estimators[4 + k / 10 % (estimators.len() - 4)].clone())
+            }
+            0 | 1 => t.sample_with(name, dist, Score),
+            2 => t.sample_with(name, dist, Score.baseline(0.9)),
+            3 if is_normal => t.sample_with(name, dist, Pathwise),
+            _ => t.sample(name, dist),
+        };
+        self.draws.push(draw);
+        Ok(Some(draw))
+    }
+
+    /// Every op that moves or mixes an axis.
+    fn along_an_axis(&self, x: Var<'t>, y: Var<'t>, k: usize) -> Result<Var<'t>> {
+        let (t, shape) = (self.t, x.shape()?);
+        let rank = shape.len();
+        if rank == 0 {
+            return Ok(x * scatter(t, &[2], k)?);
+        }
+        let axis = k / 32 % rank;
+        let tilted = x + 0.1 * scatter(t, &shape, k)?;
+        let index = |shape: &[usize]| Ok::<_, Error>(scatter(t, shape, k)?.gt(0.0));
+        Ok(match k % 26 {
+            0 => x.sum_axis(axis),
+            1 => x - x.mean(),
+            2 => x * x.mean_axis(axis).unsqueeze(axis),
+            3 => x.softmax(axis),
+            4 => x.log_softmax(axis),
+            5 => x.logsumexp(axis),
+            6 => x.cumsum(axis),
+            7 => x.roll(axis, 1),
+            8 | 9 if rank > 1 => x.transpose(),
+            10 => x.permute(&(1..rank).chain([0]).collect::<Vec<_>>()),
+            11 => x.reshape(&[1 << rank]).roll(0, 1).reshape(&shape),
+            12 => x.reshape(&[2, 1 << (rank - 1)]).softmax(k % 2).reshape(&shape),
+            13 => x.unsqueeze(k / 32 % (rank + 1)).broadcast(&vec![2; rank + 1]),
+            14 => t.concat(axis, &[x.slice(axis, 1..), x.slice(axis, ..1).square()]),
+            15 => t.stack(axis, &[x, x.sin()]),
+            16 => x.at(k / 32 % 2),
+            17 => x.gather(axis, index(&[2])?),
+            18 => x.pick(axis, y.gt(0.4173)),
+            19 => scatter(t, &[2, 2], k)?.gather(k / 32 % 2, x.gt(0.4173)),
+            20 => tilted.max_axis(axis),
+            21 => tilted.argmax(axis),
+            22 => x.tanh().prod_axis(axis),
+            23 => x / (1.0 + tilted.norm()),
+            24 => x.log_mean_exp(
+                axis,
+                if self.any_estimator {
+                    [Weighting::Dreg, Weighting::Vimco][k / 64 % 2]
+                } else {
+                    Weighting::Plain
+                },
+            ),
+            _ => scatter(t, &[2, 2], k)?.matmul(x),
+        })
+    }
+}
