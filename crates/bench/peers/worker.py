@@ -1,0 +1,118 @@
+"""What the peers share: the cases, the clock and the requests. Import it before a framework.
+
+A peer starts as `SCRIPT THREADS`, and answers each line of its input with a number:
+
+    time WORKLOAD SIZE HIDDEN SECONDS    the median microseconds of a unit of work, once warm
+    first WORKLOAD SIZE HIDDEN           the seconds taken to set up and take the first step
+    check WORKLOAD SIZE HIDDEN FOLDER    the loss on the arrays in FOLDER, where the gradient goes
+"""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+THREADS = int(sys.argv[1])
+# XLA sizes its pool from the affinity mask, and ignores OMP_NUM_THREADS.
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+
+Arrays = dict[str, NDArray[np.float64]]
+Step = tuple[Callable[[], object], int]  # a step, and how many units of work it does
+CHAIN_AT = (0.9, 0.1, -1.0)
+
+
+class Case(NamedTuple):
+    """A workload at one size; `src/case.rs` says what the size of each one means."""
+
+    workload: str
+    size: int
+    hidden: int
+
+    def networks(self) -> dict[str, list[int]]:
+        """The widths of each network, or nothing for a workload without any."""
+        h = self.hidden
+        return {
+            "vae": {"encoder": [784, h, 40], "decoder": [20, h, 784]},
+            "iwae": {"encoder": [784, h, h, 100], "decoder": [50, h, h, 784]},
+            "sbn": {"encoder": [784, h], "decoder": [h, 784]},
+        }.get(self.workload, {})
+
+    def noise_shape(self) -> tuple[int, ...]:
+        """The shape of the noise of one training step."""
+        return {
+            "vae": (self.size, 20),
+            "iwae": (50, self.size, 50),
+            "sbn": (4, self.size, self.hidden),
+        }[self.workload]
+
+    def weights(self) -> Arrays:
+        """Initial weights, with stochgrad's names, shapes and distribution."""
+        rng = np.random.default_rng(0)
+        weights = {"prior": np.zeros(self.hidden)} if self.workload == "sbn" else {}
+        for name, widths in self.networks().items():
+            for i, (m, n) in enumerate(zip(widths, widths[1:])):
+                weights[f"{name}.{i}.weight"] = rng.uniform(-1, 1, (n, m)) / m**0.5
+                weights[f"{name}.{i}.bias"] = rng.uniform(-1, 1, n) / m**0.5
+        return weights
+
+    def replicates(self) -> int:
+        """How many chains `chain-many` runs in a step."""
+        return 10_000_000 // self.size
+
+    def logit(self) -> float:
+        """The logit of the coin in `walk`."""
+        return 2 + float(np.log(self.size))
+
+
+def median_micros(step: Callable[[], object], units: int, seconds: float) -> float:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(times) / units
+
+
+def read(case: Case, folder: Path) -> Arrays:
+    arrays = {path.stem: np.fromfile(path, "<f8") for path in folder.glob("*.input")}
+    if case.networks():
+        shapes = {name: w.shape for name, w in case.weights().items()}
+        shapes |= {"x": (case.size, 784), "noise": case.noise_shape()}
+        return {name: arrays[name].reshape(shape) for name, shape in shapes.items()}
+    return arrays
+
+
+def serve(
+    prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple[float, Arrays]]
+) -> None:
+    """Answers requests until the input ends."""
+
+    @cache
+    def warm(case: Case) -> Step:
+        step, units = prepare(case)
+        step()
+        return step, units
+
+    for line in sys.stdin:
+        request, workload, size, hidden, *rest = line.rstrip("\n").split(" ", 4)
+        case = Case(workload, int(size), int(hidden))
+        if request == "time":
+            answer = median_micros(*warm(case), float(rest[0]))
+        elif request == "first":
+            start = time.perf_counter()
+            warm(case)
+            answer = time.perf_counter() - start
+        else:
+            folder = Path(rest[0])
+            answer, gradient = check(case, read(case, folder))
+            for name, slope in gradient.items():
+                slope.astype("<f8").tofile(folder / f"{name}.gradient")
+        print(answer, flush=True)

@@ -1,0 +1,180 @@
+//! The workloads, their sizes and their targets.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// What is timed. Each says what a unit of work is, and what [`Case::size`] means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Workload {
+    /// An Adam step of a VAE, on a batch of `size`.
+    Vae,
+    /// An Adam step on the importance-weighted bound of 50 draws, on a batch of `size`.
+    Iwae,
+    /// An Adam step of a sigmoid belief net by leave-one-out over 4 draws, on a batch of `size`.
+    Sbn,
+    /// One gradient of a chain of `size` Normal draws.
+    Chain,
+    /// The same, as one of many replicates.
+    ChainMany,
+    /// One score gradient of a loop that runs until a coin of odds `size e²` fails.
+    Walk,
+    /// One of `size` Gamma draws, with its implicit gradient.
+    Gamma,
+    /// One gradient of a chain of `size` coins, each with a cost. The peers do not run it.
+    ScoreChain,
+}
+
+impl Workload {
+    /// Those that the peers run too.
+    pub const SHARED: [Self; 7] =
+        [Self::Vae, Self::Iwae, Self::Sbn, Self::Chain, Self::ChainMany, Self::Walk, Self::Gamma];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Vae => "vae",
+            Self::Iwae => "iwae",
+            Self::Sbn => "sbn",
+            Self::Chain => "chain",
+            Self::ChainMany => "chain-many",
+            Self::Walk => "walk",
+            Self::Gamma => "gamma",
+            Self::ScoreChain => "score-chain",
+        }
+    }
+
+    /// The workload at its standard size.
+    pub fn standard(self) -> Case {
+        let (size, hidden) = match self {
+            Self::Vae => (128, 400),
+            Self::Iwae => (20, 200),
+            Self::Sbn => (100, 200),
+            Self::Chain | Self::ChainMany => (100, 0),
+            Self::Walk => (1, 0),
+            Self::Gamma => (100_000, 0),
+            Self::ScoreChain => (10_000, 0),
+        };
+        Case { workload: self, size, hidden }
+    }
+
+    /// Whether it trains networks, in `f32`. The others take gradients, in `f64`.
+    pub fn trains(self) -> bool {
+        matches!(self, Self::Vae | Self::Iwae | Self::Sbn)
+    }
+
+    /// The ways in which stochgrad runs it.
+    pub fn forms(self) -> &'static [Form] {
+        &[Form::Eager]
+    }
+
+    /// How many times as fast as a peer it should be. `None` for the peer means the faster one.
+    pub fn target(self, form: Form, threads: usize) -> Option<(f64, Option<Peer>)> {
+        let (at_one, at_two, peer) = match (self, form) {
+            (Self::Vae, Form::Eager) => (1.15, 1.15, Some(Peer::Torch)),
+            (Self::Vae, Form::Planned) => (1.1, 1.2, None),
+            (Self::Iwae, Form::Planned) => (1.1, 1.3, None),
+            (Self::Sbn, Form::Planned) => (1.3, 1.5, None),
+            (Self::Chain, Form::Eager) => (1.5, 1.5, None),
+            (Self::Chain, Form::Planned) => (5.0, 5.0, None),
+            (Self::ChainMany, Form::Planned) => (2.5, 5.0, None),
+            (Self::Walk, _) => (4.0, 4.0, None),
+            (Self::Gamma, _) => (1.0, 1.5, None),
+            _ => return None,
+        };
+        [at_one, at_two].get(threads - 1).map(|&ratio| (ratio, peer))
+    }
+}
+
+impl FromStr for Workload {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let all = || Self::SHARED.into_iter().chain([Self::ScoreChain]);
+        all().find(|workload| workload.name() == name).ok_or_else(|| {
+            let names: Vec<_> = all().map(Self::name).collect();
+            format!("no workload `{name}`; expected one of {}", names.join(", "))
+        })
+    }
+}
+
+/// A workload at one size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Case {
+    pub workload: Workload,
+    pub size: usize,
+    /// The width of the hidden layers, if there are any.
+    pub hidden: usize,
+}
+
+impl Case {
+    pub fn tenfold(self) -> Self {
+        Self { size: 10 * self.size, ..self }
+    }
+
+    /// How many chains `chain-many` runs in a step.
+    pub fn replicates(self) -> usize {
+        (10_000_000 / self.size).max(1)
+    }
+
+    /// Its name in a table, with the sizes that are not standard.
+    pub fn label(self) -> String {
+        let (standard, mut label) =
+            (self.workload.standard(), format!("`{}`", self.workload.name()));
+        if self.size != standard.size {
+            let what = if self.workload.trains() { "batch" } else { "size" };
+            label += &format!(", {what} {}", self.size);
+        }
+        if self.hidden != standard.hidden {
+            label += &format!(", width {}", self.hidden);
+        }
+        label
+    }
+}
+
+/// As a request spells it.
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.workload.name(), self.size, self.hidden)
+    }
+}
+
+/// How stochgrad runs a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Eager,
+    Planned,
+}
+
+impl Form {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Eager => "eager",
+            Self::Planned => "planned",
+        }
+    }
+}
+
+impl FromStr for Form {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let form = [Self::Eager, Self::Planned].into_iter().find(|form| form.name() == name);
+        form.ok_or_else(|| format!("no form `{name}`; expected eager or planned"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Torch,
+    Jax,
+}
+
+impl Peer {
+    pub const BOTH: [Self; 2] = [Self::Torch, Self::Jax];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Torch => "PyTorch",
+            Self::Jax => "JAX",
+        }
+    }
+}

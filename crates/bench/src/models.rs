@@ -1,0 +1,126 @@
+//! The workloads' models, written as a user would write them.
+
+use stochgrad::prelude::*;
+
+use crate::case::{Case, Workload};
+
+pub const PIXELS: usize = 784;
+pub type Model<T> = Box<dyn Fn(&Tape<T>) -> Result<()> + Sync>;
+
+/// A batch of binary images, with three pixels in ten set.
+pub fn images(case: Case) -> Result<Tensor<f32>> {
+    let t = Tape::<f32>::seeded(1);
+    t.sample("x", Bernoulli::probs(0.3).iid(&[case.size, PIXELS])).peek()
+}
+
+/// The model of a workload that trains networks on the images `x`.
+pub fn network(case: Case, x: Tensor<f32>) -> Model<f32> {
+    let h = case.hidden;
+    let (encoder, decoder, activation, objective): (&[_], &[_], _, Objective) = match case.workload
+    {
+        Workload::Vae => (&[PIXELS, h, 40], &[20, h, PIXELS], Activation::Relu, vae),
+        Workload::Iwae => (&[PIXELS, h, h, 100], &[50, h, h, PIXELS], Activation::Tanh, iwae),
+        _ => (&[PIXELS, h], &[h, PIXELS], Activation::Tanh, sbn),
+    };
+    let encoder = Mlp::new("encoder", encoder, activation);
+    let decoder = Mlp::new("decoder", decoder, activation);
+    Box::new(move |t| {
+        let x = t.input("x", x.clone());
+        let log_likelihood = |z| Bernoulli::logits(decoder.forward(z)).log_prob(x).sum_axis(-1);
+        t.cost(objective(t, encoder.forward(x), &log_likelihood)?.mean());
+        Ok(())
+    })
+}
+
+/// The loss of each image, from the encoder's output and `ln p(x | z)`.
+type Objective =
+    for<'t> fn(&'t Tape<f32>, Var<'t, f32>, Likelihood<'_, 't>) -> Result<Var<'t, f32>>;
+type Likelihood<'f, 't> = &'f dyn Fn(Var<'t, f32>) -> Var<'t, f32>;
+
+fn posterior(code: Var<'_, f32>, latents: usize) -> stochgrad::Dist<'_, f32> {
+    Normal::new(code.slice(-1, ..latents), code.slice(-1, latents..).exp())
+}
+
+fn vae<'t>(
+    t: &'t Tape<f32>,
+    code: Var<'t, f32>,
+    log_p: Likelihood<'_, 't>,
+) -> Result<Var<'t, f32>> {
+    let q = posterior(code, 20);
+    Ok(t.kl(q, Normal::new(0.0, 1.0)).sum_axis(-1) - log_p(t.sample("z", q)))
+}
+
+fn iwae<'t>(
+    t: &'t Tape<f32>,
+    code: Var<'t, f32>,
+    log_p: Likelihood<'_, 't>,
+) -> Result<Var<'t, f32>> {
+    let q = posterior(code, 50);
+    let z = t.sample("z", q.iid(&[50]));
+    let log_w = log_p(z) + (Normal::new(0.0, 1.0).log_prob(z) - q.log_prob(z)).sum_axis(-1);
+    Ok(-log_w.log_mean_exp(0, Weighting::Plain))
+}
+
+fn sbn<'t>(
+    t: &'t Tape<f32>,
+    code: Var<'t, f32>,
+    log_p: Likelihood<'_, 't>,
+) -> Result<Var<'t, f32>> {
+    let prior = Bernoulli::logits(t.param("prior", Tensor::zeros(&code.shape()?[1..])?));
+    let q = Bernoulli::logits(code);
+    let z = t.sample_with("z", q, LeaveOneOut::new(4));
+    Ok((q.log_prob(z) - prior.log_prob(z)).sum_axis(-1) - log_p(z))
+}
+
+/// The model of a workload that only takes gradients.
+pub fn graph(case: Case) -> Result<Model<f64>> {
+    let size = case.size;
+    Ok(match case.workload {
+        Workload::Walk => {
+            let logit = 2.0 + (size as f64).ln();
+            Box::new(move |t| walk(t, logit))
+        }
+        Workload::Gamma => {
+            let shapes =
+                Tensor::from_fn(&[size], |i| 0.1 + 9.9 * i as f64 / (size - 1).max(1) as f64)?;
+            Box::new(move |t| gamma(t, &shapes))
+        }
+        Workload::ScoreChain => Box::new(move |t| score_chain(t, size)),
+        _ => Box::new(move |t| chain(t, size)),
+    })
+}
+
+fn chain(t: &Tape, steps: usize) -> Result<()> {
+    let (a, b, scale) = (t.param("a", 0.9), t.param("b", 0.1), t.param("s", -1.0).exp());
+    let mut x = t.constant(0.0);
+    for _ in 0..steps {
+        x = t.sample("z", Normal::new((a * x + b).tanh(), scale));
+    }
+    t.cost(x.square());
+    Ok(())
+}
+
+fn walk(t: &Tape, logit: f64) -> Result<()> {
+    let coin = Bernoulli::logits(t.param("a", logit));
+    let mut n = 0.0;
+    while t.sample("z", coin).item()? == 1.0 {
+        n += 1.0;
+    }
+    t.cost(0.5 * n * n);
+    Ok(())
+}
+
+fn gamma(t: &Tape, shapes: &Tensor) -> Result<()> {
+    t.cost(t.sample("z", Gamma::new(t.param("shape", shapes.clone()), 1.0)).square());
+    Ok(())
+}
+
+fn score_chain(t: &Tape, sites: usize) -> Result<()> {
+    let (a, b) = (t.param("a", 0.9), t.param("b", 0.1));
+    let mut x = t.constant(0.0);
+    for _ in 0..sites {
+        x = t.sample("z", Bernoulli::logits(a * x + b));
+        t.cost((x - 0.3).square());
+    }
+    Ok(())
+}

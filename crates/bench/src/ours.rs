@@ -1,0 +1,86 @@
+//! Runs and times our side of each workload.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::io::stdin;
+use std::time::Instant;
+
+use stochgrad::prelude::*;
+
+use crate::case::{Case, Form, Workload};
+use crate::{Fallible, models};
+
+pub const SEED: u64 = 0;
+
+/// Does some units of work, and says how many.
+pub type Step = Box<dyn FnMut() -> Result<usize>>;
+
+/// Sets a case up, and takes its first step.
+pub fn warm(case: Case, form: Form) -> Result<Step> {
+    let mut step =
+        if case.workload.trains() { training(case, form) } else { gradients(case, form) }?;
+    step()?;
+    Ok(step)
+}
+
+fn training(case: Case, _: Form) -> Result<Step> {
+    let model = models::network(case, models::images(case)?);
+    let (mut t, mut adam) = (Tape::seeded(SEED), Optimizer::adam(1e-3));
+    Ok(Box::new(move || adam.step(&mut t, &model).map(|_| 1)))
+}
+
+fn gradients(case: Case, _: Form) -> Result<Step> {
+    // Short gradients are timed by the hundred, so that the median is not that of a short walk.
+    let (calls, units) = match case.workload {
+        Workload::Gamma => (1, case.size),
+        Workload::ScoreChain => (1, 1),
+        _ => (100, 100),
+    };
+    let (model, mut t) = (models::graph(case)?, Tape::new(SEED));
+    Ok(Box::new(move || {
+        for _ in 0..calls {
+            model(&t)?;
+            black_box(t.backward()?);
+            t.reset();
+        }
+        Ok(units)
+    }))
+}
+
+/// The median microseconds of a unit of work, over at least one step.
+pub fn median_micros(step: &mut Step, seconds: f64) -> Result<f64> {
+    let (begun, mut times) = (Instant::now(), Vec::new());
+    while times.is_empty() || begun.elapsed().as_secs_f64() < seconds {
+        let start = Instant::now();
+        let units = step()?;
+        times.push(1e6 * start.elapsed().as_secs_f64() / units as f64);
+    }
+    Ok(median(&times))
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+/// Answers the requests `time` and `first`, as `peers/worker.py` does for the peers.
+pub fn serve(form: Form) -> Fallible<()> {
+    let mut steps = HashMap::new();
+    for line in stdin().lines() {
+        let (line, start) = (line?, Instant::now());
+        let words: Vec<_> = line.split(' ').collect();
+        let [request, workload, size, hidden, ref rest @ ..] = words[..] else {
+            return Err(format!("the request `{line}`; expected at least four words").into());
+        };
+        let case =
+            Case { workload: workload.parse()?, size: size.parse()?, hidden: hidden.parse()? };
+        let mut step = steps.remove(&case).map_or_else(|| warm(case, form), Ok)?;
+        match (request, rest) {
+            ("time", [seconds]) => println!("{}", median_micros(&mut step, seconds.parse()?)?),
+            _ => println!("{}", start.elapsed().as_secs_f64()),
+        }
+        steps.insert(case, step);
+    }
+    Ok(())
+}
