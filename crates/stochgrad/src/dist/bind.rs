@@ -5,9 +5,10 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::inside::lies_inside;
-use crate::graph::{Domain, Flags, Line, Pass, SiteId};
+use crate::graph::{Check, Domain, Flags, Line, Parameter, Pass, SiteId};
 use crate::tape::{Core, Law, Operand, Scope, Support, SupportKind, Var};
 
+#[derive(Clone)]
 pub(crate) struct Bound<'t> {
     pub core: &'t Core,
     pub law: Law,
@@ -19,6 +20,12 @@ pub(crate) struct Bound<'t> {
 }
 
 impl Law {
+    /// How many parameters follow the family's own.
+    #[inline]
+    fn affine_parameters(&self) -> usize {
+        2 * self.transforms().iter().filter(|link| link.is_none()).count()
+    }
+
     /// How many trailing axes of a parameter belong to one draw.
     pub fn event_rank_of(&self, parameter: usize) -> usize {
         self.rule.parameters().get(parameter).map_or(self.rule.event_rank(), |own| own.event_rank())
@@ -26,48 +33,51 @@ impl Law {
 }
 
 impl<'t> Bound<'t> {
-    pub fn new(
-        core: &'t Core,
-        law: Law,
-        operands: &[Operand<'_>],
-        iid: &[u32],
-        line: Line,
-    ) -> Result<Self> {
-        let mut bound =
-            Self { core, law, parameters: SmallVec::new(), shape: Shape::new(), batch_rank: 0 };
-        core.within(bound.scope(line), || {
-            bound.parameters.extend(operands.iter().map(|&operand| core.own(operand)));
-            core.status()?;
-            bound.find_shape(iid).map_err(|error| {
-                Error::new(error.kind(), format!("{}: {}", law.name(), error.message())).at(line)
-            })?;
-            for (value, parameter) in bound.parameters.iter().zip(law.rule.parameters()) {
-                value.require(law.rule.name(), parameter.name(), parameter.domain());
+    #[inline(always)]
+    pub(super) fn empty(core: &'t Core, law: Law) -> Self {
+        Self { core, law, parameters: SmallVec::new(), shape: Shape::new(), batch_rank: 0 }
+    }
+
+    /// Puts the parameters of an empty one on the tape, and checks them.
+    pub(super) fn fill(&mut self, operands: &[Operand<'_>], iid: &[u32], line: Line) -> Result<()> {
+        let (core, rule) = (self.core, self.law.rule);
+        let (owner, declared) = (rule.name(), rule.parameters());
+        core.within(self.scope(line), || {
+            for &operand in operands {
+                self.parameters.push(core.own(operand));
             }
-            law.rule.validate(bound.own());
-            bound.validate_transforms();
+            core.status()?;
+            self.find_shape(declared, iid).map_err(|error| {
+                let message = format!("{}: {}", self.law.name(), error.message());
+                Error::new(error.kind(), message).at(line)
+            })?;
+            for (value, parameter) in self.parameters.iter().zip(declared) {
+                let (name, domain) = (parameter.name(), parameter.domain());
+                core.check(Check { node: value.id, owner, name, domain, line });
+            }
+            rule.validate(&self.parameters[..declared.len()]);
+            if !self.law.transforms().is_empty() {
+                self.validate_transforms();
+            }
             core.status()
-        })?;
-        Ok(bound)
+        })
     }
 
     /// The distribution that a site was drawn from.
+    #[inline(always)]
     pub fn of_site(core: &'t Core, site: SiteId) -> Self {
         let recording = core.recording();
         let (site, gate) = (&recording[site], &recording[recording[site].gate]);
-        let parameters = gate.inputs[1..].iter().map(|&input| core.var(input)).collect();
-        Self {
-            core,
-            law: site.law,
-            parameters,
-            shape: gate.value.shape().into(),
-            batch_rank: site.batch_rank,
-        }
+        let mut bound = Self { batch_rank: site.batch_rank, ..Self::empty(core, site.law) };
+        gate.inputs[1..].iter().for_each(|&input| bound.parameters.push(core.var(input)));
+        gate.value.shape().iter().for_each(|&length| bound.shape.push(length));
+        bound
     }
 
     /// The family's own parameters.
+    #[inline]
     pub fn own(&self) -> &[Var<'t>] {
-        &self.parameters[..self.law.rule.parameters().len()]
+        &self.parameters[..self.parameters.len() - self.law.affine_parameters()]
     }
 
     pub fn batch(&self) -> &[usize] {
@@ -75,6 +85,7 @@ impl<'t> Bound<'t> {
     }
 
     /// The scope in which the family's formulas run.
+    #[inline]
     pub fn scope(&self, line: Line) -> Scope {
         Scope {
             line: Some(line),
@@ -83,18 +94,18 @@ impl<'t> Bound<'t> {
         }
     }
 
-    fn find_shape(&mut self, iid: &[u32]) -> Result<()> {
+    #[inline]
+    fn find_shape(&mut self, declared: &[Parameter], iid: &[u32]) -> Result<()> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Shape, message));
-        let declared = self.law.rule.parameters();
-        let count =
-            declared.len() + 2 * self.law.transforms().iter().filter(|link| link.is_none()).count();
+        let count = declared.len() + self.law.affine_parameters();
         if self.parameters.len() != count {
             return refuse(format!("{} parameters; expected {count}", self.parameters.len()));
         }
-        let (recording, mut event) = (self.core.recording(), None);
+        let (recording, draw_rank, mut event) =
+            (self.core.recording(), self.law.rule.event_rank(), None);
         for (index, parameter) in self.parameters.iter().enumerate() {
-            let (shape, event_rank) =
-                (recording[parameter.id].value.shape(), self.law.event_rank_of(index));
+            let shape = recording[parameter.id].value.shape();
+            let event_rank = declared.get(index).map_or(draw_rank, Parameter::event_rank);
             let (batch, own_event) = shape.split_at(shape.len().saturating_sub(event_rank));
             if let Some(own) = declared.get(index).filter(|_| event_rank > 0) {
                 let length = *event.get_or_insert(shape.last().copied().unwrap_or(1).max(1));
@@ -110,9 +121,9 @@ impl<'t> Bound<'t> {
                 self.shape = kernel::broadcast_shapes(&self.shape, batch)?;
             }
         }
-        self.shape.insert_many(0, iid.iter().map(|&length| length as usize));
+        iid.iter().rev().for_each(|&length| self.shape.insert(0, length as usize));
         self.batch_rank = self.shape.len();
-        match (self.law.rule.event_rank(), event) {
+        match (draw_rank, event) {
             (0, _) => Ok(()),
             (1, Some(length)) => Ok(self.shape.push(length)),
             (rank, _) => {
@@ -173,6 +184,7 @@ impl<'t> Bound<'t> {
     }
 
     /// The result of one of the family's formulas, in the width of the code that asked for it.
+    #[inline]
     pub fn finish(&self, result: Var<'t>) -> Var<'t> {
         let result = self.core.own(result.into());
         if result.flags().has(Flags::WIDE) == self.core.scope().wide {

@@ -1,6 +1,7 @@
 //! A distribution as users hold it.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::panic::Location;
 
 use stochgrad_tensor::{Error, ErrorKind, Result};
@@ -9,7 +10,7 @@ use super::Bound;
 use crate::graph::Line;
 use crate::tape::{Core, Distribution, Law, Link, Operand, Var};
 
-const MOST_PARAMETERS: usize = 8;
+pub(super) const MOST_PARAMETERS: usize = 8;
 const MOST_IID_AXES: usize = 4;
 
 /// A family with its parameters: what `Normal::new` and its like return. It is a cheap `Copy` value.
@@ -19,12 +20,13 @@ const MOST_IID_AXES: usize = 4;
 /// it.
 pub struct Dist<'t, T = f64> {
     law: Law,
-    parameters: [Operand<'t, T>; MOST_PARAMETERS],
+    parameters: [Operand<'t>; MOST_PARAMETERS],
     iid: [u32; MOST_IID_AXES],
     parameter_count: u8,
     iid_count: u8,
     overfull: bool,
     line: Line,
+    width: PhantomData<T>,
 }
 
 impl<T> Clone for Dist<'_, T> {
@@ -46,7 +48,7 @@ impl<'t, T> Dist<'t, T> {
     #[inline]
     #[track_caller]
     pub fn new(family: &'static dyn Distribution, parameters: &[Operand<'t, T>]) -> Self {
-        let dist = Self {
+        let mut dist = Self {
             law: Law::new(family),
             parameters: [0.0.into(); MOST_PARAMETERS],
             iid: [0; MOST_IID_AXES],
@@ -54,8 +56,10 @@ impl<'t, T> Dist<'t, T> {
             iid_count: 0,
             overfull: false,
             line: Location::caller(),
+            width: PhantomData,
         };
-        dist.with_parameters(parameters)
+        dist.add_parameters(parameters);
+        dist
     }
 
     /// The log of the density or mass at `x`, for each element of the batch.
@@ -66,7 +70,7 @@ impl<'t, T> Dist<'t, T> {
     #[track_caller]
     pub fn log_prob(&self, x: Var<'t, T>) -> Var<'t, T> {
         let line = x.core.line();
-        let result = self.bind(x.core).and_then(|bound| bound.log_prob(x.plain(), line));
+        let result = self.with_bound(x.core, |bound| bound.log_prob(x.plain(), line));
         result.unwrap_or_else(|error| x.core.fail(error)).typed()
     }
 
@@ -91,7 +95,9 @@ impl<'t, T> Dist<'t, T> {
         shift: impl Into<Operand<'t, T>>,
         scale: impl Into<Operand<'t, T>>,
     ) -> Self {
-        self.transformed(None).with_parameters(&[shift.into(), scale.into()])
+        let mut dist = self.transformed(None);
+        dist.add_parameters(&[shift.into(), scale.into()]);
+        dist
     }
 
     /// The distribution of `exp(x)`.
@@ -120,33 +126,37 @@ impl<'t, T> Dist<'t, T> {
     }
 
     #[inline]
-    fn with_parameters(mut self, parameters: &[Operand<'t, T>]) -> Self {
+    fn add_parameters(&mut self, parameters: &[Operand<'t, T>]) {
         let start = usize::from(self.parameter_count);
         match self.parameters.get_mut(start..start + parameters.len()) {
             Some(free) => {
-                free.copy_from_slice(parameters);
+                free.iter_mut().zip(parameters).for_each(|(to, from)| *to = from.typed());
                 self.parameter_count += parameters.len() as u8;
             }
             None => self.overfull = true,
         }
-        self
     }
 
     /// Puts the parameters on a tape, and checks them.
-    #[inline]
     pub(crate) fn bind<'c>(&self, core: &'c Core) -> Result<Bound<'c>> {
+        self.with_bound(core, |bound| Ok(bound.clone()))
+    }
+
+    /// Runs `body` on what [`Self::bind`] returns, without the moves that a scalar site would feel.
+    #[inline(always)]
+    pub(crate) fn with_bound<'c, R>(
+        &self,
+        core: &'c Core,
+        body: impl FnOnce(&Bound<'c>) -> Result<R>,
+    ) -> Result<R> {
         let line = core.scope().line.unwrap_or(self.line);
         if self.overfull {
             return Err(overfull(self.law).at(line));
         }
-        let parameters = self.parameters.map(Operand::typed);
-        Bound::new(
-            core,
-            self.law,
-            &parameters[..self.parameter_count.into()],
-            &self.iid[..self.iid_count.into()],
-            line,
-        )
+        let mut bound = Bound::empty(core, self.law);
+        let parameters = &self.parameters[..self.parameter_count.into()];
+        bound.fill(parameters, &self.iid[..self.iid_count.into()], line)?;
+        body(&bound)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
+use super::handle::MOST_PARAMETERS;
 use super::{Bound, Dist};
-use crate::graph::{Baseline, Domain, Flags, Key, Line, NodeId, SiteId, Value};
+use crate::graph::{Baseline, Domain, Key, Line, NodeId, SiteId, Value};
 use crate::tape::{
     Core, Draw, Estimator, Gate, Kind, Noise, Operand, Scope, Shared, SharedEstimator, Site,
-    SiteRecord, Tape, Var,
+    SiteRecord, Tape, Var, append,
 };
 
 impl<T: Float> Tape<T> {
@@ -21,13 +21,7 @@ impl<T: Float> Tape<T> {
         dist: impl AsRef<Dist<'t, T>>,
         estimator: impl Estimator,
     ) -> Var<'t, T> {
-        sample_with(
-            &self.core,
-            name,
-            dist.as_ref().bind(&self.core),
-            Shared::new(Box::new(estimator)),
-        )
-        .typed()
+        sample_with(&self.core, name, dist.as_ref(), Shared::new(Box::new(estimator))).typed()
     }
 
     /// Subtracts `baseline` from the cost in the score term of the site that gave `draw`. This changes
@@ -77,16 +71,19 @@ fn set_baseline(core: &Core, draw: Var<'_>, baseline: Operand<'_>, network: Opti
     }
 }
 
+#[inline]
 #[track_caller]
-pub(crate) fn sample_with<'t>(
+pub(crate) fn sample_with<'t, T>(
     core: &'t Core,
     name: &str,
-    bound: Result<Bound<'t>>,
+    dist: &Dist<'_, T>,
     estimator: SharedEstimator,
 ) -> Var<'t> {
     let line = core.line();
     let request = Request { name, estimator, line, auxiliary: None, mirror_of: None };
-    let draw = core.expect_unsealed("a sample", line).and_then(|()| bound?.sample(request));
+    let draw = core
+        .expect_unsealed("a sample", line)
+        .and_then(|()| dist.with_bound(core, |bound| bound.sample(&request)));
     draw.unwrap_or_else(|error| core.fail(error))
 }
 
@@ -101,11 +98,11 @@ pub(super) struct Request<'a> {
 }
 
 impl<'t> Bound<'t> {
-    pub(super) fn sample(&self, request: Request<'_>) -> Result<Var<'t>> {
+    pub(super) fn sample(&self, request: &Request<'_>) -> Result<Var<'t>> {
         let (core, line) = (self.core, request.line);
         let controls = core.controls.site(request.name);
         let chosen = core.controls.estimator_for(controls).filter(|_| request.auxiliary.is_none());
-        let estimator = chosen.map_or(request.estimator, Clone::clone);
+        let estimator = chosen.unwrap_or(&request.estimator);
         let forced = controls.is_some_and(|controls| controls.forced);
         let relaxes = !forced && request.auxiliary.is_none() && estimator.gate() == Gate::Relaxed;
 
@@ -116,24 +113,29 @@ impl<'t> Bound<'t> {
             recording.names[name].draws += 1;
             let key =
                 request.mirror_of.unwrap_or(recording.names[name].key.child(occurrence.into()));
-            recording.sites.push(SiteRecord {
-                name,
-                occurrence,
-                key,
-                line,
-                law: self.law,
-                estimator,
-                gate: NodeId::POISON,
-                draw: NodeId::POISON,
-                batch_rank: self.batch_rank,
-                path_order: 0,
-                reads_before: recording.reads.len(),
-                baseline: None,
-                auxiliary: request.auxiliary,
-                fixed: None,
-                total_credit: controls.is_some_and(|controls| controls.total_credit),
-                forced,
-            });
+            let reads_before = recording.reads.len();
+            append(
+                &mut recording.sites,
+                #[inline(always)]
+                || SiteRecord {
+                    name,
+                    occurrence,
+                    key,
+                    line,
+                    law: self.law,
+                    estimator: estimator.clone(),
+                    gate: NodeId::POISON,
+                    draw: NodeId::POISON,
+                    batch_rank: self.batch_rank,
+                    path_order: 0,
+                    reads_before,
+                    baseline: None,
+                    auxiliary: request.auxiliary,
+                    fixed: None,
+                    total_credit: controls.is_some_and(|controls| controls.total_credit),
+                    forced,
+                },
+            );
             (SiteId::new(recording.sites.len() - 1), key, occurrence)
         };
 
@@ -141,7 +143,7 @@ impl<'t> Bound<'t> {
         let mut is_discrete = false;
         let mut draw = core.within(Scope { internal: true, ..self.scope(line) }, || {
             is_discrete = self.law.rule.support(self.own()).kind.is_discrete();
-            let noise = Noise::new(core, key, self.shape.clone(), request.mirror_of.is_some());
+            let noise = Noise::new(core, key, &self.shape, request.mirror_of.is_some());
             let mut draw = self.checked(self.law.rule.draw(self.own(), &noise))?;
             if draw.order == 0 && !is_discrete {
                 draw = self.path_through(draw.var.stop_gradient())?;
@@ -164,7 +166,6 @@ impl<'t> Bound<'t> {
 
         core.internally(line, || {
             if relaxes {
-                let estimator = core.recording()[id].estimator.clone();
                 let natural = maps[beneath..].iter().fold(draw.var, |u, map| map.forward(u));
                 let site = Site::new(id, &self.parameters, natural);
                 draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
@@ -177,24 +178,16 @@ impl<'t> Bound<'t> {
         })
     }
 
+    #[inline(always)]
     fn gate(&self, id: SiteId, draw: Draw<'t>, is_continuous: bool) -> Result<Var<'t>> {
         let core = self.core;
         core.recording_mut().sites[id.index()].path_order = draw.order;
-        let mut inputs = SmallVec::<[NodeId; 4]>::new();
-        inputs.push(draw.var.id);
-        inputs.extend(self.parameters.iter().map(|parameter| parameter.id));
-        let gate = core.pass(Kind::Sample(id), &inputs, core.line());
+        let mut inputs = [draw.var.id; 1 + MOST_PARAMETERS];
+        inputs[1..].iter_mut().zip(&self.parameters).for_each(|(to, from)| *to = from.id);
+        let gate = core.gate(id, &inputs[..=self.parameters.len()], is_continuous, core.line());
 
         let recording = &mut *core.recording_mut();
         recording.status()?;
-        // The noise beneath a discrete draw is continuous, but nothing downstream can tell.
-        let own = Flags::CONTINUOUS.when(is_continuous) | recording.after_reads;
-        let continuous = inputs[1..]
-            .iter()
-            .fold(own, |flags, &input| flags | (recording[input].flags & Flags::CONTINUOUS));
-        let node = &mut recording.nodes[gate.id.index()];
-        node.flags = (node.flags & (Flags::LIVE | Flags::WIDE)) | continuous;
-        node.last_site = node.last_site.max(Some(id));
         let site = &mut recording.sites[id.index()];
         site.gate = gate.id;
         site.auxiliary = site.auxiliary.map(|open| open && draw.order > 0);
@@ -214,17 +207,23 @@ impl<'t> Bound<'t> {
             .map_or(Ok(Draw::value(x)), |draw| self.checked(draw))
     }
 
+    #[inline(always)]
     fn checked(&self, draw: Draw<'t>) -> Result<Draw<'t>> {
         let var = self.core.own(draw.var.into());
         let recording = self.core.recording();
         recording.status()?;
         let shape = recording[var.id].value.shape();
-        if *shape == *self.shape {
-            return Ok(Draw { var, ..draw });
+        match shape.iter().eq(&self.shape) {
+            true => Ok(Draw { var, ..draw }),
+            false => Err(self.misshapen(shape)),
         }
+    }
+
+    #[cold]
+    fn misshapen(&self, shape: &[usize]) -> Error {
         let message =
             format!("{}: a draw of shape {shape:?}; expected {:?}", self.law.name(), &*self.shape);
-        Err(Error::new(ErrorKind::Shape, message).at(self.core.line()))
+        Error::new(ErrorKind::Shape, message).at(self.core.line())
     }
 
     /// The value that a control fixes a draw at, once it is known to be a possible one.

@@ -130,7 +130,7 @@ impl<'t> Site<'_, 't> {
             (name, recording[self.id].estimator.clone(), recording[self.id].line)
         };
         let request = Request { name: &name, estimator, line, auxiliary: Some(open), mirror_of };
-        let draw = self.core.status().and_then(|()| bound?.sample(request));
+        let draw = self.core.status().and_then(|()| bound?.sample(&request));
         draw.unwrap_or_else(|error| self.core.fail(error))
     }
 }

@@ -86,35 +86,37 @@ impl<'t> Map<'t> {
 
 impl<'t> Bound<'t> {
     /// The transforms that the user added.
-    fn transforms(&self) -> Maps<'t> {
-        let mut affine = self.parameters[self.own().len()..].chunks(2);
-        let map = |link: &Option<Link>| match link {
-            Some(link) => Some(Map::Link(*link)),
-            None => affine.next().map(|pair| Map::Affine { shift: pair[0], scale: pair[1] }),
-        };
-        self.law.transforms().iter().filter_map(map).collect()
+    #[inline(always)]
+    fn transforms(&self) -> impl DoubleEndedIterator<Item = Map<'t>> {
+        let links = self.law.transforms();
+        links.iter().enumerate().map(|(place, link)| {
+            link.map(Map::Link).unwrap_or_else(|| {
+                let later = links[place..].iter().filter(|link| link.is_none()).count();
+                let pair = &self.parameters[self.parameters.len() - 2 * later..];
+                Map::Affine { shift: pair[0], scale: pair[1] }
+            })
+        })
     }
 
     /// All the maps after the family's draw, and how many of them lie beneath the gate. The gate goes
     /// as early as it can, so that the tape keeps what the later maps would round away.
+    #[inline(always)]
     pub fn maps(&self) -> (Maps<'t>, usize) {
-        let mut maps = self.transforms();
-        maps.insert_many(0, self.law.rule.link().map(Map::Link));
+        let (mut maps, link) = (Maps::new(), self.law.rule.link().map(Map::Link));
+        link.into_iter().chain(self.transforms()).for_each(|map| maps.push(map));
         let beneath = maps.iter().rposition(|map| !map.is_fixed()).map_or(0, |last| last + 1);
         (maps, beneath)
     }
 
     pub(super) fn validate_transforms(&self) {
-        let transforms = self.transforms();
-        if !transforms.is_empty() && self.law.rule.support(self.own()).kind != SupportKind::Interval
-        {
+        if self.law.rule.support(self.own()).kind != SupportKind::Interval {
             let message = format!(
                 "{}: expected a transform only of a density on an interval",
                 self.law.name()
             );
             self.core.refuse(ErrorKind::Unsupported, message);
         }
-        for map in transforms {
+        for map in self.transforms() {
             if let Map::Affine { shift, scale } = map {
                 shift.require("affine", "shift", Domain::Real);
                 if map.flips() { -scale } else { scale }.require(
@@ -127,9 +129,10 @@ impl<'t> Bound<'t> {
     }
 
     /// The value that the user's transforms take to `x`, and the log of their Jacobian there.
+    #[inline]
     pub(super) fn untransform(&self, mut x: Var<'t>) -> (Var<'t>, Option<Var<'t>>) {
         let mut log_jacobian = None;
-        for map in self.transforms().into_iter().rev() {
+        for map in self.transforms().rev() {
             x = map.inverse(x);
             let part = map.log_slope(x);
             log_jacobian = Some(log_jacobian.map_or(part, |sum| sum + part));
@@ -138,8 +141,9 @@ impl<'t> Bound<'t> {
         (x, log_jacobian.map(|sum| if is_vector { sum.sum_axis(-1) } else { sum }))
     }
 
+    #[inline]
     pub fn support(&self) -> Support<'t> {
-        self.transforms().into_iter().fold(self.law.rule.support(self.own()), |support, map| {
+        self.transforms().fold(self.law.rule.support(self.own()), |support, map| {
             let (low, high) = (map.end(support.low, self.core), map.end(support.high, self.core));
             if map.flips() { Support::interval(high, low) } else { Support::interval(low, high) }
         })

@@ -45,6 +45,6 @@ impl<T: Float> Tape<T> {
     /// new draw. The noise is keyed by the seed, the replicate, the name and its occurrence.
     #[track_caller]
     pub fn sample<'t>(&'t self, name: &str, dist: impl AsRef<Dist<'t, T>>) -> Var<'t, T> {
-        sample_with(&self.core, name, dist.as_ref().bind(&self.core), Shared::Static(&Auto)).typed()
+        sample_with(&self.core, name, dist.as_ref(), Shared::Static(&Auto)).typed()
     }
 }

@@ -164,7 +164,7 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, value: &Value) -> Result<()> {
         match value.as_number() {
             Some(x) if self.domain.holds(x) => Ok(()),
@@ -172,7 +172,7 @@ impl Check {
         }
     }
 
-    fn run_on_tensor(&self, value: &Value) -> Result<()> {
+    fn run_on_tensor(self, value: &Value) -> Result<()> {
         let width = value.shape().last().copied().unwrap_or(1);
         match with_tensor!(value, |x| self.domain.first_violation(x.as_slice(), width)) {
             None => Ok(()),

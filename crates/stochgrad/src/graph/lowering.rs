@@ -159,6 +159,7 @@ pub(crate) struct Credit {
 }
 
 impl Credit {
+    #[inline]
     pub fn set(&self, id: SetId) -> &SiteSet {
         &self.sets[id.0 as usize]
     }

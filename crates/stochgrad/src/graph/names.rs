@@ -23,10 +23,22 @@ pub(crate) struct Name {
 pub(crate) struct Names {
     ids: FxHashMap<Arc<str>, NameId>,
     names: Vec<Name>,
+    /// The place of the name that was asked for last.
+    last: u32,
 }
 
 impl Names {
+    #[inline]
     pub fn intern(&mut self, text: &str) -> NameId {
+        // A loop draws under one name again and again, and need not hash it.
+        let last = self.names.get(self.last as usize);
+        if !last.is_some_and(|last| last.text.bytes().eq(text.bytes())) {
+            self.last = self.find_or_add(text).0;
+        }
+        NameId(self.last)
+    }
+
+    fn find_or_add(&mut self, text: &str) -> NameId {
         if let Some(&id) = self.ids.get(text) {
             return id;
         }
@@ -57,12 +69,14 @@ impl Names {
 
 impl Index<NameId> for Names {
     type Output = Name;
+    #[inline]
     fn index(&self, id: NameId) -> &Name {
         &self.names[id.0 as usize]
     }
 }
 
 impl IndexMut<NameId> for Names {
+    #[inline]
     fn index_mut(&mut self, id: NameId) -> &mut Name {
         &mut self.names[id.0 as usize]
     }

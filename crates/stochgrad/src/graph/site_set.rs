@@ -32,6 +32,7 @@ impl Classes {
     }
 
     /// Adds the next site, and gives the run that holds it alone.
+    #[inline]
     pub fn push(&mut self, batch: &[usize]) -> Run {
         let fresh = self.members.len() as u32;
         let class =
@@ -46,6 +47,7 @@ impl Classes {
         Run { class, start, end: start + 1, map: AxisMap::identity(batch) }
     }
 
+    #[inline]
     pub fn member(&self, class: u32, place: u32) -> SiteId {
         match class {
             Self::ALL => SiteId::new(place as usize),
@@ -71,8 +73,9 @@ pub(crate) struct SiteSet {
 }
 
 impl SiteSet {
+    #[inline(always)]
     pub fn of(run: Run) -> Self {
-        Self { before: 0, runs: SmallVec::from_slice(&[run]) }
+        Self { before: 0, runs: SmallVec::from_buf_and_len([run; 2], 1) }
     }
 
     pub fn runs(&self) -> impl Iterator<Item = Run> {
@@ -96,6 +99,7 @@ impl SiteSet {
         self.runs.iter().find(holds).map(|run| run.map)
     }
 
+    #[inline]
     pub fn has_axes(&self) -> bool {
         self.runs.iter().any(|run| run.map != AxisMap::NONE)
     }
@@ -110,7 +114,18 @@ impl SiteSet {
     }
 
     /// The sites of both sets. One that is in both keeps the alignments that they agree on.
+    #[inline(always)]
     pub fn union(&self, other: &Self, classes: &Classes) -> Self {
+        // A chain or a loop adds one site at a time to a single run.
+        if let ([a], [b], 0) = (&self.runs[..], &other.runs[..], self.before | other.before)
+            && (a.class, a.end, a.map) == (b.class, b.start, b.map)
+        {
+            return Self::of(Run { end: b.end, ..*a });
+        }
+        self.merge(other, classes)
+    }
+
+    fn merge(&self, other: &Self, classes: &Classes) -> Self {
         let mut set = Self { before: self.before.max(other.before), runs: SmallVec::new() };
         let (mut left, mut right) = (Cursor::new(&self.runs), Cursor::new(&other.runs));
         loop {

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::terms::Splitter;
 use crate::graph::{Axes, Classes, Credit, Run, SetId, SiteId, SiteSet, Term};
-use crate::tape::{Core, Kind, Node, Recording};
+use crate::tape::{Core, Kind, Node, Recording, append};
 
 /// The credit of a sealed tape whose model drew this many `sites`.
 pub(super) fn assign(core: &Core, sites: usize) -> Credit {
@@ -92,11 +92,13 @@ impl Credit {
         set
     }
 
+    #[inline(always)]
     fn add(&mut self, set: SiteSet) -> SetId {
-        self.sets.push(set);
+        append(&mut self.sets, || set);
         SetId(self.sets.len() as u32 - 1)
     }
 
+    #[inline]
     fn through(&mut self, id: SetId, target: impl Fn(usize) -> Option<usize>) -> SetId {
         if !self.set(id).has_axes() {
             return id;
@@ -105,12 +107,17 @@ impl Credit {
         if set == *self.set(id) { id } else { self.add(set) }
     }
 
+    #[inline]
     fn union(&mut self, a: SetId, b: SetId) -> SetId {
         if a == b || b == SetId::EMPTY {
             return a;
         } else if a == SetId::EMPTY {
             return b;
         }
+        self.add_union(a, b)
+    }
+
+    fn add_union(&mut self, a: SetId, b: SetId) -> SetId {
         let set = self.set(a).union(self.set(b), &self.classes);
         [a, b].into_iter().find(|&id| *self.set(id) == set).unwrap_or_else(|| self.add(set))
     }

@@ -8,6 +8,9 @@ use crate::tape::Var;
 
 /// A term, summed down to the axes that are aligned, and laid out as the batch of a site of this rank.
 pub(super) fn to_site(term: Var<'_>, map: AxisMap, rank: usize) -> Var<'_> {
+    if term.rank() == 0 {
+        return term;
+    }
     relayout(term, map.pairs().map(|(site, term)| (term, site)), rank)
 }
 
@@ -39,6 +42,7 @@ fn relayout(x: Var<'_>, pairs: impl Iterator<Item = (usize, usize)>, rank: usize
 }
 
 /// Adds to a sum that may not have started.
+#[inline]
 pub(super) fn accumulate<'t>(sum: &mut Option<Var<'t>>, part: Var<'t>) {
     *sum = Some(sum.map_or(part, |sum| sum + part));
 }

@@ -65,7 +65,7 @@ impl<'a> Marginal<'a> {
         let core = Core::new(seed, true);
         let bound = self.repeated(&core, count)?;
         let key = Key::of_seed(self.element as u64);
-        let noise = Noise::new(&core, key, bound.shape.clone(), false);
+        let noise = Noise::new(&core, key, &bound.shape, false);
         let draws = core.internally(self.site.line, || {
             let draw = bound.law.rule.draw(bound.own(), &noise).var;
             bound.maps().0.iter().fold(draw, |u, map| map.forward(u)).peek()

@@ -16,7 +16,8 @@ pub(super) fn sites_to_weigh(recording: &Recording, resolution: &Resolution) -> 
         let has_correction = decision.reach.matters() && !site.estimator.is_plain();
         decision.log_prob.is_some() || (has_correction && site.auxiliary.is_none() && !site.forced)
     });
-    if weighed.clone().any(|weighed| weighed) { weighed.collect() } else { Vec::new() }
+    let weighed: Vec<bool> = weighed.collect();
+    if weighed.contains(&true) { weighed } else { Vec::new() }
 }
 
 /// The cost that is credited to a site that needs it.
@@ -74,7 +75,9 @@ pub(super) fn credited_costs<'t>(
             },
         }
     });
-    credited.collect()
+    let mut all = Vec::with_capacity(weighed.len());
+    credited.for_each(|credited| all.push(credited));
+    all
 }
 
 /// The sum of all costs, if there are any.

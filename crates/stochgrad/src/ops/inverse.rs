@@ -102,7 +102,7 @@ impl<'t> Var<'t> {
             Some(_) => {
                 self.core.pass(Kind::Shortcut(Rule::Pointwise(op)), &inputs, self.core.line())
             }
-            None => self.core.pointwise(op, &inputs, self.core.line()),
+            None => self.core.op(Rule::Pointwise(op), &inputs, self.core.line()),
         }
     }
 }

@@ -5,7 +5,7 @@ use stochgrad_tensor::Result;
 
 use super::Routes;
 use super::routes::derivative;
-use crate::graph::{Flags, NodeId, Seed, Value};
+use crate::graph::{Flags, NodeId, Seed, Smoothness, Value};
 use crate::tape::{Core, Kind, MOST_INPUTS, Recording, Rule, Scope, Var};
 
 /// Whose adjoints outlive the sweep.
@@ -33,6 +33,12 @@ impl Adjoints {
             let one = Value::number(1.0, true);
             let weight = seed.weight.map_or(&one, |weight| &recording[weight].value);
             let node = &recording[seed.node];
+            if let (Some(_), Some(weight), true) =
+                (node.value.as_number(), weight.as_number(), node.flags.has(Flags::WIDE))
+            {
+                adjoints.numbers[seed.node.index()] += weight;
+                continue;
+            }
             let weight = weight.clone().into_width(node.flags.has(Flags::WIDE));
             adjoints.add(&recording, seed.node, weight.broadcast(node.value.shape())?);
         }
@@ -88,7 +94,7 @@ impl Adjoints {
     }
 
     /// Pulls through a scalar node whose inputs are scalars too, and says whether it is one.
-    #[inline]
+    #[inline(always)]
     fn pull_number(
         &mut self,
         recording: &Recording,
@@ -97,23 +103,32 @@ impl Adjoints {
         y: f64,
     ) -> bool {
         let (node, g) = (&recording[id], self.numbers[id.index()]);
-        let carried = node
-            .inputs
-            .iter()
-            .enumerate()
-            .filter(|&(input, _)| routes.carries(recording, node, input));
-        match &node.kind {
-            Kind::Op(Rule::Pointwise(table)) => {
+        match (&node.kind, &*node.inputs) {
+            (Kind::Op(Rule::Pointwise(table)), inputs) => {
                 let mut x = [0.0; MOST_INPUTS];
-                for (x, &input) in x.iter_mut().zip(&node.inputs) {
+                for (x, &input) in x.iter_mut().zip(inputs) {
                     *x = recording[input].value.as_number().unwrap_or_default();
                 }
-                for (input, to) in carried {
-                    self.numbers[to.index()] += table.pull_number[input](&x, y, g);
+                for ((&to, &smoothness), pull) in
+                    inputs.iter().zip(table.smoothness).zip(&table.pull_number)
+                {
+                    if smoothness != Smoothness::Jump && routes.wants(recording, to) {
+                        self.numbers[to.index()] += pull(&x, y, g);
+                    }
                 }
             }
-            Kind::Sample(_) | Kind::Pass(_) => {
-                carried.for_each(|(_, to)| self.numbers[to.index()] += g)
+            (Kind::Sample(site), &[draw, ..])
+                if routes.is_open(recording, *site) && routes.wants(recording, draw) =>
+            {
+                self.numbers[draw.index()] += g
+            }
+            (Kind::Sample(_), _) => {}
+            (Kind::Pass(_), inputs) => {
+                for input in
+                    (0..inputs.len()).filter(|&input| routes.carries(recording, node, input))
+                {
+                    self.numbers[inputs[input].index()] += g;
+                }
             }
             _ => return false,
         }

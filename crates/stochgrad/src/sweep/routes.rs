@@ -53,7 +53,8 @@ impl<'a> Routes<'a> {
         routes
     }
 
-    fn is_open(&self, recording: &Recording, site: SiteId) -> bool {
+    #[inline]
+    pub fn is_open(&self, recording: &Recording, site: SiteId) -> bool {
         let decided = || self.gates.get(site.index()).is_some_and(|decision| decision.open);
         recording[site].auxiliary.unwrap_or_else(decided)
     }

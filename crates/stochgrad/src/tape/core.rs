@@ -1,5 +1,6 @@
 //! The tape without its width in the type: where every node is recorded.
 
+use std::array::from_fn;
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::panic::Location;
 
@@ -7,7 +8,7 @@ use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::{Controls, Kind, MOST_INPUTS, Node, Params, Recording, Rule, Shared, Table, Var};
-use crate::graph::{Averages, Check, Flags, Key, Line, NodeId, Random, Value};
+use crate::graph::{Averages, Check, Edge, Flags, Key, Line, NodeId, Random, SiteId, Value};
 
 /// How nodes are recorded while the engine runs a rule for the user.
 #[derive(Clone, Copy)]
@@ -128,15 +129,7 @@ impl Core {
     pub fn expect_unsealed(&self, what: &str, line: Line) -> Result<()> {
         let recording = self.recording();
         recording.status()?;
-        let Some((sealed, _)) = recording.sealed else { return Ok(()) };
-        let message = format!(
-            "{what} after the gradient was asked for at {}:{}, which sealed the tape; expected it before \
-             that, or `reset` to start the next step. A surrogate is only for differentiating, and \
-             cannot be part of a cost",
-            sealed.file(),
-            sealed.line(),
-        );
-        Err(Error::new(ErrorKind::Usage, message).at(line))
+        recording.sealed.map_or(Ok(()), |(sealed, _)| Err(too_late(what, sealed).at(line)))
     }
 
     /// A node with no inputs.
@@ -160,23 +153,35 @@ impl Core {
 
     #[track_caller]
     pub fn number(&self, x: f64) -> Var<'_> {
-        self.leaf(Kind::Constant, Value::number(x, true), self.line())
+        let (recording, wide) = (&mut *self.recording_mut(), self.scope.get().wide);
+        let heritage = Heritage::of(recording.after_reads | Flags::WIDE.when(wide));
+        self.push_with(recording, &[], heritage, self.line(), || {
+            (Kind::Constant, Value::number(x, wide))
+        })
     }
 
     /// An elementwise op. Scalars take a short road, since eager models spend their time here.
-    pub fn pointwise(&self, table: &'static Table, inputs: &[NodeId], line: Line) -> Var<'_> {
-        let wide = self.scope.get().wide;
-        let recording = &mut *self.recording_mut();
-        let mut numbers = [0.0; MOST_INPUTS];
-        let scalars = inputs.iter().zip(&mut numbers).all(|(&input, number)| {
-            recording[input].value.as_number().map(|x| *number = x).is_some()
-        });
-        let rule = Rule::Pointwise(table);
-        let value = match scalars {
-            true => Ok(Value::number((table.number)(&numbers), wide)),
-            false => rule.value(&values(recording, inputs), wide),
-        };
-        self.push(recording, Kind::Op(rule), inputs, value, Flags::WIDE.when(wide), line)
+    #[inline(never)]
+    pub fn pointwise<const N: usize>(
+        &self,
+        table: &'static Table,
+        inputs: [NodeId; N],
+        line: Line,
+    ) -> Var<'_> {
+        let (mut recording, mut numbers) = (self.recording_mut(), [0.0; MOST_INPUTS]);
+        let (mut heritage, wide) = (Heritage::default(), self.scope.get().wide);
+        for (position, input) in inputs.into_iter().enumerate() {
+            let Some(x) = recording[input].value.as_number() else {
+                drop(recording);
+                return self.op(Rule::Pointwise(table), &inputs, line);
+            };
+            numbers[position] = x;
+            heritage.add(&recording[input], table.smoothness[position].into());
+        }
+        let y = (table.number)(&numbers);
+        heritage.flags |= Flags::WIDE.when(wide);
+        let contents = || (Kind::Op(Rule::Pointwise(table)), Value::number(y, wide));
+        self.push_with(&mut recording, &inputs, heritage, line, contents)
     }
 
     /// Any other op.
@@ -198,7 +203,52 @@ impl Core {
         self.push(recording, kind, inputs, Ok(value), Flags::WIDE.when(wide), line)
     }
 
+    /// The gate of `site`, with inputs `[draw, parameters...]`.
+    #[inline]
+    pub fn gate(
+        &self,
+        site: SiteId,
+        inputs: &[NodeId],
+        is_continuous: bool,
+        line: Line,
+    ) -> Var<'_> {
+        let (recording, wide) = (&mut *self.recording_mut(), self.scope.get().wide);
+        let mut heritage = Heritage::default();
+        heritage.add(&recording[inputs[0]], recording.edge(&Kind::Sample(site), 0));
+        // The noise beneath a discrete draw is continuous, but nothing downstream can tell.
+        heritage.flags = (heritage.flags & Flags::LIVE) | Flags::CONTINUOUS.when(is_continuous);
+        heritage.flags |= recording.after_reads | Flags::WIDE.when(wide);
+        inputs[1..].iter().for_each(|&input| heritage.add(&recording[input], Edge::Held));
+        heritage.last_site = heritage.last_site.max(Some(site));
+        let draw = &recording[inputs[0]].value;
+        if let Some(x) = draw.as_number() {
+            let contents = || (Kind::Sample(site), Value::number(x, wide));
+            return self.push_with(recording, inputs, heritage, line, contents);
+        }
+        let value = draw.clone().into_width(wide);
+        self.push_with(recording, inputs, heritage, line, || (Kind::Sample(site), value))
+    }
+
+    #[inline(always)]
     pub fn random(
+        &self,
+        random: Random,
+        shape: &[usize],
+        inputs: &[NodeId],
+        line: Line,
+    ) -> Var<'_> {
+        if !shape.is_empty() || !inputs.is_empty() {
+            return self.random_tensor(random, shape, inputs, line);
+        }
+        let wide = self.scope.get().wide;
+        let mut rng = self.replicate_key.join(random.key).stream(0, random.mirrored);
+        let x = random.number(&mut rng, &[], wide);
+        let heritage = Heritage::of(Flags::CONTINUOUS | Flags::WIDE.when(wide));
+        let contents = || (Kind::Random(random), Value::number(x, wide));
+        self.push_with(&mut self.recording_mut(), &[], heritage, line, contents)
+    }
+
+    fn random_tensor(
         &self,
         random: Random,
         shape: &[usize],
@@ -227,49 +277,68 @@ impl Core {
     }
 
     /// Fails the tape unless the node lies in the domain.
+    #[inline(always)]
     pub fn check(&self, check: Check) {
         let recording = &mut *self.recording_mut();
         let node = &recording[check.node];
         match check.run(&node.value) {
             Err(error) => _ = recording.error.get_or_insert(error),
             Ok(()) if matches!(node.kind, Kind::Constant) => {}
-            Ok(()) => recording.checks.push((check, recording.end())),
+            Ok(()) => {
+                let end = recording.end();
+                append(&mut recording.checks, || (check, end));
+            }
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(
         &self,
         recording: &mut Recording,
         kind: Kind,
         inputs: &[NodeId],
         value: Result<Value>,
-        mut flags: Flags,
+        flags: Flags,
         line: Line,
     ) -> Var<'_> {
-        let id = recording.end();
         let value = match value {
-            Ok(value) if recording.error.is_none() && id.index() <= self.controls.most_nodes() => {
-                value
-            }
-            other => return self.reject(recording, other.err(), line),
+            Ok(value) => value,
+            Err(error) => return self.reject(recording, Some(error), line),
         };
-        let mut last_site = None;
+        let mut heritage = Heritage::of(flags);
         for (position, &input) in inputs.iter().enumerate() {
-            let edge = recording.edge(&kind, position);
-            recording.edges |= edge.bit();
-            let input = &recording[input];
-            flags |= input.flags & (Flags::CONTINUOUS | Flags::LIVE.when(edge.is_live()));
-            last_site = last_site.max(input.last_site);
+            heritage.add(&recording[input], recording.edge(&kind, position));
         }
-        let inputs = match *inputs {
-            [] => SmallVec::new(),
-            [a] => SmallVec::from_buf_and_len([a; 4], 1),
-            [a, b] => SmallVec::from_buf_and_len([a, b, b, b], 2),
-            [a, b, c] => SmallVec::from_buf_and_len([a, b, c, c], 3),
-            _ => SmallVec::from_slice(inputs),
-        };
-        recording.nodes.push(Node { kind, inputs, value, line, last_site, flags });
+        self.push_with(recording, inputs, heritage, line, || (kind, value))
+    }
+
+    #[inline(always)]
+    fn push_with(
+        &self,
+        recording: &mut Recording,
+        inputs: &[NodeId],
+        Heritage { flags, last_site, edges }: Heritage,
+        line: Line,
+        contents: impl FnOnce() -> (Kind, Value),
+    ) -> Var<'_> {
+        let id = recording.end();
+        if recording.error.is_some() || id.index() > self.controls.most_nodes() {
+            return self.reject(recording, None, line);
+        }
+        recording.edges |= edges;
+        append(
+            &mut recording.nodes,
+            #[inline(always)]
+            || {
+                let first = from_fn(|i| inputs.get(i).copied().unwrap_or(NodeId::POISON));
+                let inputs = SmallVec::from_buf_and_len(first, inputs.len().min(first.len()));
+                let (kind, value) = contents();
+                Node { kind, inputs, value, line, last_site, flags }
+            },
+        );
+        if inputs.len() > 4 {
+            recording.nodes[id.index()].inputs = SmallVec::from_slice(inputs);
+        }
         self.var(id)
     }
 
@@ -286,6 +355,51 @@ impl Core {
         recording.error.get_or_insert_with(|| error.unwrap_or_else(too_long).at(line));
         self.var(NodeId::POISON)
     }
+}
+
+#[cold]
+fn too_late(what: &str, sealed: Line) -> Error {
+    let message = format!(
+        "{what} after the gradient was asked for at {}:{}, which sealed the tape; expected it before \
+         that, or `reset` to start the next step. A surrogate is only for differentiating, and \
+         cannot be part of a cost",
+        sealed.file(),
+        sealed.line(),
+    );
+    Error::new(ErrorKind::Usage, message)
+}
+
+/// What a new node takes from its inputs.
+#[derive(Clone, Copy, Default)]
+struct Heritage {
+    flags: Flags,
+    last_site: Option<SiteId>,
+    /// The kinds of edge that it hangs on.
+    edges: u8,
+}
+
+impl Heritage {
+    #[inline(always)]
+    fn of(flags: Flags) -> Self {
+        Self { flags, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, input: &Node, edge: Edge) {
+        self.edges |= edge.bit();
+        self.flags |= input.flags & (Flags::CONTINUOUS | Flags::LIVE.when(edge.is_live()));
+        self.last_site = self.last_site.max(input.last_site);
+    }
+}
+
+/// `list.push(make())`, with the room made first, so that the fields are written in place. Copying an
+/// entry that was only just written stalls the processor for as long as a scalar op takes.
+#[inline(always)]
+pub(crate) fn append<T>(list: &mut Vec<T>, make: impl FnOnce() -> T) {
+    while list.len() == list.capacity() {
+        list.reserve(1);
+    }
+    list.push(make());
 }
 
 fn values<'r>(recording: &'r Recording, inputs: &[NodeId]) -> SmallVec<[&'r Value; 4]> {

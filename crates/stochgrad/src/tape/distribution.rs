@@ -153,7 +153,9 @@ pub struct Noise<'t> {
 }
 
 impl<'t> Noise<'t> {
-    pub(crate) fn new(core: &'t Core, key: Key, shape: Shape, mirrored: bool) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(core: &'t Core, key: Key, shape: &[usize], mirrored: bool) -> Self {
+        let shape = if shape.is_empty() { Shape::new() } else { shape.into() };
         Self { core, key, shape, mirrored, calls: Cell::new(0) }
     }
 
@@ -164,7 +166,7 @@ impl<'t> Noise<'t> {
 
     /// Independent noise of another shape, which must start with the same batch axes.
     pub fn reshaped(&self, shape: &[usize]) -> Self {
-        Self::new(self.core, self.next_key(), shape.into(), self.mirrored)
+        Self::new(self.core, self.next_key(), shape, self.mirrored)
     }
 
     /// Standard normal noise.
@@ -185,11 +187,13 @@ impl<'t> Noise<'t> {
         self.random(Source::Sampler(sampler), &inputs)
     }
 
+    #[inline(always)]
     fn random(&self, source: Source, inputs: &[NodeId]) -> Var<'t> {
         let random = Random { source, key: self.next_key(), mirrored: self.mirrored };
         self.core.random(random, &self.shape, inputs, self.core.line())
     }
 
+    #[inline]
     fn next_key(&self) -> Key {
         self.key.child(self.calls.replace(self.calls.get() + 1))
     }
@@ -303,10 +307,12 @@ pub(crate) struct Law {
 }
 
 impl Law {
+    #[inline]
     pub fn new(rule: &'static dyn Distribution) -> Self {
         Self { rule, transforms: [None; 4], len: 0 }
     }
 
+    #[inline]
     pub fn transforms(&self) -> &[Option<Link>] {
         &self.transforms[..self.len.into()]
     }

@@ -20,7 +20,7 @@ pub use params::Params;
 pub use tape::Tape;
 pub use var::{Axis, Operand, Var};
 
-pub(crate) use self::core::{Core, Scope};
+pub(crate) use self::core::{Core, Scope, append};
 pub(crate) use distribution::Law;
 pub(crate) use estimator::{Averaging, SharedEstimator, Stage, Users};
 pub(crate) use op::{Rule, Shared};

@@ -86,6 +86,7 @@ impl Recording {
         &self.names[self[site].name].text
     }
 
+    #[inline]
     pub fn batch_shape(&self, site: SiteId) -> &[usize] {
         &self[self[site].gate].value.shape()[..self[site].batch_rank]
     }

@@ -114,6 +114,7 @@ impl<'t, T> Var<'t, T> {
         Shape::from_slice(self.core.recording()[self.id].value.shape())
     }
 
+    #[inline]
     pub(crate) fn rank(self) -> usize {
         self.core.recording()[self.id].value.shape().len()
     }
@@ -122,6 +123,7 @@ impl<'t, T> Var<'t, T> {
         self.core.recording()[self.id].value.clone()
     }
 
+    #[inline]
     pub(crate) fn flags(self) -> Flags {
         self.core.recording()[self.id].flags
     }
@@ -131,7 +133,7 @@ impl<'t, T> Var<'t, T> {
         self.core.pass(Kind::Pass(pass), &[self.id], self.core.line()).typed()
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn pointwise<const N: usize>(
         self,
@@ -142,7 +144,7 @@ impl<'t, T> Var<'t, T> {
         for (id, input) in ids.iter_mut().zip(inputs) {
             *id = self.core.own(input).id;
         }
-        self.core.pointwise(table, &ids, self.core.line()).typed()
+        self.core.pointwise(table, ids, self.core.line()).typed()
     }
 
     /// Runs `body` on the place of `axis`, or fails the tape if there is no such axis.
