@@ -32,6 +32,20 @@ pub enum Error {
     /// An argument makes no sense.
     #[error("{0}")]
     Argument(String),
+    /// The engine refused the model.
+    #[error("{0}")]
+    Engine(#[from] stochgrad::Error),
+    /// A training step failed, and left the weights as they were.
+    #[error("training stopped at step {step}, in epoch {epoch}: {cause}")]
+    #[non_exhaustive]
+    Step {
+        /// The epoch, from 1.
+        epoch: u64,
+        /// The step of the whole run, from 1.
+        step: u64,
+        /// What the engine said.
+        cause: stochgrad::Error,
+    },
 }
 
 impl Error {
@@ -41,5 +55,13 @@ impl Error {
 
     pub(crate) fn data(path: &Path, problem: impl Display) -> Self {
         Self::Data { path: path.into(), problem: problem.to_string() }
+    }
+}
+
+/// Refuses a setting unless `holds`.
+pub(crate) fn expect(holds: bool, name: &str, value: impl Display, expected: &str) -> Result<()> {
+    match holds {
+        true => Ok(()),
+        false => Err(Error::Argument(format!("{name} is {value}; expected {expected}"))),
     }
 }

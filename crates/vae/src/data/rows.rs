@@ -92,6 +92,17 @@ impl Rows {
         self.layout.columns
     }
 
+    /// Height and width, if the rows are images.
+    pub fn image(&self) -> Option<[usize; 2]> {
+        self.layout.image
+    }
+
+    /// The indices of every row, or of `most` evenly spaced ones if there are more.
+    pub fn spread(&self, most: usize) -> Vec<usize> {
+        let count = most.min(self.len());
+        (0..count as u64).map(|i| (i * self.len() as u64 / count as u64) as usize).collect()
+    }
+
     /// A label for each row, if the data has them.
     pub fn labels(&self) -> Option<&[String]> {
         self.labels.as_deref()
