@@ -61,7 +61,7 @@ impl<T: Float> Tensor<T> {
 
     /// A tensor with no axes. It allocates nothing.
     #[inline]
-    pub fn scalar(value: T) -> Self {
+    pub const fn scalar(value: T) -> Self {
         Self(Repr::Scalar(value))
     }
 

@@ -43,10 +43,13 @@ mod lower;
 
 pub mod estimator;
 
+mod plan;
+
 pub mod nn;
 
 pub use dist::Dist;
 pub use ops::Weighting;
+pub use plan::{Plan, Replicates};
 pub use stochgrad_tensor::{
     Error, ErrorKind, Float, IntoTensor, Result, Tensor, set_threads, threads,
 };
@@ -59,7 +62,7 @@ pub mod prelude {
     pub use crate::estimator::*;
     pub use crate::nn::{Activation, Linear, Mlp, Optimizer, Schedule};
     pub use crate::{
-        Controls, Error, Float, Gradients, Params, Result, Tape, Tensor, Var, Weighting,
+        Controls, Error, Float, Gradients, Params, Plan, Result, Tape, Tensor, Var, Weighting,
     };
 }
 

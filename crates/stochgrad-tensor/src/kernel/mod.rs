@@ -16,7 +16,7 @@ pub use self::math::Math;
 pub use crate::buffer::release_spares;
 pub use crate::shape::{Shape, broadcast_shapes, elements, unravel};
 pub use crate::tensor::{as_scalar, scratch};
-pub use crate::threads::{parallel, parallel_chunks};
+pub use crate::threads::{grain, parallel, parallel_chunks};
 
 use self::arrange::Line;
 pub(crate) use self::sealed::Compiled;

@@ -44,7 +44,7 @@ impl Domain {
 
     /// The closed range of single elements, and whether they are whole.
     #[inline]
-    fn range(self) -> (f64, f64, bool) {
+    pub(crate) fn range(self) -> (f64, f64, bool) {
         const TINY: f64 = f64::from_bits(1);
         match self {
             Self::Real | Self::Cholesky => (f64::MIN, f64::MAX, false),
@@ -85,18 +85,22 @@ impl Domain {
         }
     }
 
-    /// The index of the first element at fault.
-    fn first_violation<T: Float>(self, x: &[T], width: usize) -> Option<usize> {
+    /// Whether each single element is allowed.
+    pub(crate) fn all_hold<T: Float>(self, x: &[T]) -> bool {
         let (low, high, whole) = self.range();
-        let all_hold = kernel::vectorized(
+        kernel::vectorized(
             #[inline(always)]
             || {
                 let holds =
                     |x: T| (low <= x.to_f64()) & (x.to_f64() <= high) & (!whole | (x == x.floor()));
                 x.iter().fold(true, |all, &x| all & holds(x))
             },
-        );
-        if !all_hold {
+        )
+    }
+
+    /// The index of the first element at fault.
+    fn first_violation<T: Float>(self, x: &[T], width: usize) -> Option<usize> {
+        if !self.all_hold(x) {
             return x.iter().position(|x| !self.holds(x.to_f64()));
         }
         let row_at_fault = |at_fault: &dyn Fn(&[T]) -> bool| {

@@ -179,6 +179,18 @@ impl Random {
         }
     }
 
+    /// Draws without parameters for several replicates, which lie along the last axis of `shape`.
+    pub fn draw_lanes(&self, replicates: &[Key], shape: &[usize]) -> Result<Value> {
+        let mut out = kernel::scratch(shape)?;
+        for (element, row) in out.as_mut_slice().chunks_mut(replicates.len()).enumerate() {
+            for (out, replicate) in row.iter_mut().zip(replicates) {
+                let mut rng = replicate.join(self.key).stream(element, self.mirrored);
+                *out = self.number(&mut rng, &[], true);
+            }
+        }
+        Ok(Value::Double(out))
+    }
+
     fn fill<T: Float>(&self, key: Key, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
         let tensors: SmallVec<[Tensor<T>; 4]> = inputs.iter().map(|input| input.tensor()).collect();
         let tensors: SmallVec<[&Tensor<T>; 4]> = tensors.iter().collect();

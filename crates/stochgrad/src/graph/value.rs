@@ -23,6 +23,9 @@ macro_rules! with_tensor {
 pub(crate) use with_tensor;
 
 impl Value {
+    /// What stands in a place whose value is gone, or still to come.
+    pub const NOTHING: Self = Self::Double(Tensor::scalar(0.0));
+
     #[inline]
     pub fn number(x: f64, wide: bool) -> Self {
         Self::Double(Tensor::scalar(if wide { x } else { f64::from(x as f32) }))
@@ -73,6 +76,12 @@ impl Value {
 
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Whether the two are equal, counting NaN as equal to itself.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let same = |(x, y): (f64, f64)| x == y || (x.is_nan() && y.is_nan());
+        self.shape() == other.shape() && self.numbers().zip(other.numbers()).all(same)
     }
 
     pub fn is_finite(&self) -> bool {

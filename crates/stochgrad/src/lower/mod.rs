@@ -38,6 +38,7 @@ pub use explain::{CreditedTerm, Explanation, SiteExplanation};
 pub use flow::{FlowKind, FlowNode};
 pub use what_if::Outcome;
 
+pub(crate) use backward::{Network, labels};
 pub(crate) use corrections::belongs;
 
 use crate::graph::{Additions, Credit, Line, Lowering, NodeId, Seed};

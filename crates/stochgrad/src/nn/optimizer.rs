@@ -5,6 +5,7 @@ use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use super::Schedule;
 use crate::lower::belongs;
+use crate::plan::Plan;
 use crate::sweep::Gradients;
 use crate::tape::{Params, Tape};
 
@@ -119,6 +120,18 @@ impl<T: Float> Optimizer<T> {
         tape.reset();
         self.apply(tape.params_mut(), &gradients, norm)?;
         Ok(gradients)
+    }
+
+    /// [`step`](Self::step) on a plan: runs its next replicate, and updates [`Plan::params`] in place.
+    #[track_caller]
+    pub fn step_plan<'p>(&mut self, plan: &'p mut Plan<T>) -> Result<&'p Gradients<T>> {
+        let gradients = plan.run()?;
+        let norm = self.norm(gradients);
+        if !(norm + gradients.cost()).is_finite() {
+            plan.expect_finite()?;
+        }
+        let (params, gradients) = plan.params_and_gradients();
+        self.apply(params, gradients, norm).map(|()| gradients)
     }
 
     /// Moves `params` by gradients that were taken elsewhere. On an error nothing has changed.

@@ -17,13 +17,15 @@ mod special;
 
 pub use bound::Weighting;
 
-pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Sub};
+pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Sub, Times};
 pub(crate) use bound::LogMeanExp;
+pub(crate) use compare::Select;
 pub(crate) use elementary::LogSigmoid;
 pub(crate) use elementary::LogisticDensity;
+pub(crate) use matmul::Matmul;
 pub(crate) use pointwise::{Pointwise, Tabled, pointwise, table_of};
 pub(crate) use real::{Num, Real};
 pub(crate) use reduce::Sum;
-pub(crate) use shape::Reshape;
+pub(crate) use shape::{Broadcast, Permute, Reshape};
 pub(crate) use softmax::Softmax;
 pub(crate) use special::{Digamma, Polygamma};

@@ -10,7 +10,7 @@ use crate::tape::{Axis, Op, Range, Var};
 
 /// Sums down to the shape `kept`, which broadcasts to the input's. Then drops `axis`, if one is given.
 pub(crate) struct Sum {
-    kept: Shape,
+    pub kept: Shape,
     axis: Option<usize>,
 }
 

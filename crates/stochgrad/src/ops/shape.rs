@@ -54,7 +54,7 @@ impl Op for Reshape {
     }
 }
 
-struct Broadcast(Shape);
+pub(crate) struct Broadcast(Shape);
 
 impl Op for Broadcast {
     linear!("broadcast", Range::Copies);
@@ -76,6 +76,12 @@ impl Op for Broadcast {
 pub(crate) struct Permute(Shape);
 
 impl Permute {
+    /// Whether it swaps the last two axes and no others.
+    pub fn is_transpose(&self) -> bool {
+        let swapped = |rows: usize| (0..rows).chain([rows + 1, rows]);
+        self.0.len().checked_sub(2).is_some_and(|rows| self.0.iter().copied().eq(swapped(rows)))
+    }
+
     fn inverse(&self) -> impl Iterator<Item = Option<usize>> {
         (0..self.0.len()).map(|axis| self.0.iter().position(|&from| from == axis))
     }

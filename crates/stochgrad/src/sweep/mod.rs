@@ -12,4 +12,4 @@ pub use gradients::{Gradients, Hessian, Label, LabelKind};
 
 pub(crate) use numeric::{Adjoints, Keep};
 pub(crate) use recorded::record;
-pub(crate) use routes::Routes;
+pub(crate) use routes::{Routes, derivative};

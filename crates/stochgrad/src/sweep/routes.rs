@@ -88,7 +88,7 @@ impl<'a> Routes<'a> {
 }
 
 /// The adjoint of one input of a node of this kind, on the tape, in the shape of that input.
-pub(super) fn derivative<'t>(
+pub(crate) fn derivative<'t>(
     kind: &Kind,
     input: usize,
     x: &[Var<'t>],

@@ -25,4 +25,4 @@ pub(crate) use distribution::Law;
 pub(crate) use estimator::{Averaging, SharedEstimator, Stage, Users};
 pub(crate) use op::{Rule, Shared};
 pub(crate) use recording::{Kind, Node, Recording, SiteRecord};
-pub(crate) use table::{Kernels, Linearity, MOST_INPUTS, Table};
+pub(crate) use table::{Block, Kernels, Linearity, MOST_INPUTS, PullNumber, Table};

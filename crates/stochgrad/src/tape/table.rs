@@ -30,7 +30,7 @@ pub(crate) enum Linearity {
     First,
 }
 
-type PullNumber = fn(&[f64; MOST_INPUTS], f64, f64) -> f64;
+pub(crate) type PullNumber = fn(&[f64; MOST_INPUTS], f64, f64) -> f64;
 
 pub(crate) struct Table {
     pub name: &'static str,
@@ -75,7 +75,7 @@ impl Table {
         }
     }
 
-    fn run<T: Float>(&self, block: Block<T>, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
+    pub fn run<T: Float>(&self, block: Block<T>, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
         let tensors: SmallVec<[Tensor<T>; 5]> = inputs.iter().map(|input| input.tensor()).collect();
         let tensors: SmallVec<[&Tensor<T>; 5]> = tensors.iter().collect();
         kernel::map(shape, &tensors, self.nanos, &|_, out, inputs| block(out, inputs))

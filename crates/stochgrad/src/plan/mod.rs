@@ -1,0 +1,23 @@
+//! Plans: a model is traced once with its backward pass, and then replayed.
+//!
+//! 1. `trace` runs and lowers the model, and `translate` turns its nodes and its sweep into a
+//!    `program`, which the `builder` simplifies.
+//! 2. `lanes` may widen that program to many replicates.
+//! 3. `schedule` gathers elementwise instructions into runs, of `numbers` or `fused` over blocks, and
+//!    the `machine` runs them.
+
+mod builder;
+mod fused;
+mod lanes;
+mod machine;
+mod many;
+mod numbers;
+#[allow(clippy::module_inception)]
+mod plan;
+mod program;
+mod schedule;
+mod trace;
+mod translate;
+
+pub use many::Replicates;
+pub use plan::Plan;

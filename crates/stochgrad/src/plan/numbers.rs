@@ -1,0 +1,89 @@
+//! Runs of scalar instructions, on a flat file of `f64` registers.
+
+use smallvec::SmallVec;
+
+use super::program::{Action, Id, Program};
+use crate::graph::{Domain, Key, Random};
+use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Tabled, Times};
+use crate::tape::{MOST_INPUTS, PullNumber};
+
+type Register = u32;
+
+/// The commonest ops are inlined, since a call costs more than they do.
+enum Code {
+    Add([Register; 2]),
+    Sub([Register; 2]),
+    Mul([Register; 2]),
+    Times([Register; 2]),
+    MulAdd([Register; 3]),
+    Value(fn(&[f64; MOST_INPUTS]) -> f64, [Register; MOST_INPUTS]),
+    Pull(PullNumber, [Register; MOST_INPUTS], [Register; 2]),
+    Copy(Register),
+    /// Rounds to `f32`.
+    Round(Register),
+    Noise(Box<(Random, Vec<Register>, bool)>),
+    Check(Box<Domain>, Register),
+}
+
+/// Each code with the register that it writes, which is its instruction's place.
+pub(super) struct Numbers(Vec<(Code, Register)>);
+
+impl Numbers {
+    pub fn new(program: &Program, members: &[Id]) -> Self {
+        let mut codes = Vec::new();
+        for &id in members {
+            let (inputs, wide, to) = (&program[id].inputs, program[id].wide, id as Register);
+            let x = |i: usize| inputs[i.min(inputs.len() - 1)] as Register;
+            let code = match program[id].action {
+                Action::Map(op) if op.is(Add::table()) => Code::Add([0, 1].map(x)),
+                Action::Map(op) if op.is(Sub::table()) => Code::Sub([0, 1].map(x)),
+                Action::Map(op) if op.is(Mul::table()) => Code::Mul([0, 1].map(x)),
+                Action::Map(op) if op.is(Times::table()) => Code::Times([0, 1].map(x)),
+                Action::Map(op) if op.is(MulAdd::table()) => Code::MulAdd([0, 1, 2].map(x)),
+                Action::Map(op) => match op.pull {
+                    None => Code::Value(op.table.number, std::array::from_fn(x)),
+                    Some(input) => Code::Pull(
+                        op.table.pull_number[input],
+                        std::array::from_fn(x),
+                        [inputs.len() - 2, inputs.len() - 1].map(x),
+                    ),
+                },
+                Action::Noise(random) => {
+                    Code::Noise(Box::new((random, (0..inputs.len()).map(x).collect(), wide)))
+                }
+                Action::Check(check) => Code::Check(Box::new(check.domain), x(0)),
+                _ => Code::Copy(x(0)),
+            };
+            codes.push((code, to));
+            codes.extend((!wide).then_some((Code::Round(to), to)));
+        }
+        Self(codes)
+    }
+
+    /// Returns `None` as soon as a check fails.
+    pub fn run(&self, registers: &mut [f64], replicate: Key) -> Option<()> {
+        for (code, to) in &self.0 {
+            let get = |register: Register| registers[register as usize];
+            let num = |register| Num(get(register));
+            registers[*to as usize] = match code {
+                Code::Add(x) => Add::value(x.map(num)).0,
+                Code::Sub(x) => Sub::value(x.map(num)).0,
+                Code::Mul(x) => Mul::value(x.map(num)).0,
+                Code::Times(x) => Times::value(x.map(num)).0,
+                Code::MulAdd(x) => MulAdd::value(x.map(num)).0,
+                Code::Value(value, x) => value(&x.map(get)),
+                Code::Pull(pull, x, [y, g]) => pull(&x.map(get), get(*y), get(*g)),
+                Code::Copy(x) => get(*x),
+                Code::Round(x) => f64::from(get(*x) as f32),
+                Code::Noise(noise) => {
+                    let (random, inputs, wide) = &**noise;
+                    let parameters: SmallVec<[f64; 4]> = inputs.iter().map(|&x| get(x)).collect();
+                    let mut rng = replicate.join(random.key).stream(0, random.mirrored);
+                    random.number(&mut rng, &parameters, *wide)
+                }
+                Code::Check(domain, x) => domain.holds(get(*x)).then_some(0.0)?,
+            };
+        }
+        Some(())
+    }
+}
