@@ -155,7 +155,9 @@ impl Builder {
     }
 
     fn joint_shape(&self, inputs: &[Id]) -> Result<Shape> {
-        inputs.iter().try_fold(Shape::new(), |all, &x| kernel::broadcast_shapes(&all, self.shape(x)))
+        inputs
+            .iter()
+            .try_fold(Shape::new(), |all, &x| kernel::broadcast_shapes(&all, self.shape(x)))
     }
 
     pub fn matmul(&mut self, mut x: [Id; 2], mut transposed: [bool; 2], shape: &[usize]) -> Id {

@@ -28,7 +28,11 @@ pub(super) fn count(program: &Program) -> Option<usize> {
         }
         elements += usize::from(varies) * len;
     }
-    elements += program.outputs.iter().map(|&id| program[id].shape.iter().product::<usize>()).sum::<usize>();
+    elements += program
+        .outputs
+        .iter()
+        .map(|&id| program[id].shape.iter().product::<usize>())
+        .sum::<usize>();
     let lanes = 1 << (MOST_ELEMENTS / elements).clamp(1, MOST_LANES).ilog2();
     (lanes >= FEWEST_LANES).then_some(lanes)
 }
@@ -44,8 +48,13 @@ fn varying(program: &Program) -> Vec<bool> {
 
 /// The program that runs `lanes` replicates of an `f64` program. All its outputs have lanes.
 pub(super) fn widen(program: &Program, lanes: usize) -> Result<Program> {
-    let mut widener =
-        Widener { program, lanes, varies: varying(program), builder: Builder::default(), ids: vec![] };
+    let mut widener = Widener {
+        program,
+        lanes,
+        varies: varying(program),
+        builder: Builder::default(),
+        ids: vec![],
+    };
     for (id, instruction) in program.instructions.iter().enumerate() {
         let id = if widener.varies[id] {
             widener.widen(instruction)?

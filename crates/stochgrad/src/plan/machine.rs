@@ -82,7 +82,8 @@ impl Machine {
         let is_constant = |id: Id| matches!(program[id].action, Action::Constant(_));
         let mut held = program.outputs.iter().copied();
         let mut all = 0..values.len();
-        let held: &mut dyn Iterator<Item = Id> = if passed.is_some() { &mut held } else { &mut all };
+        let held: &mut dyn Iterator<Item = Id> =
+            if passed.is_some() { &mut held } else { &mut all };
         for &id in program.outputs.iter().filter(|_| passed.is_some()) {
             load(program, numbers, values, id);
             outputs.push(values[id].clone());

@@ -52,7 +52,8 @@ pub(super) struct Batcher {
 
 impl Batcher {
     pub fn new(machine: Machine) -> Self {
-        let (lanes, (widened, keys, outputs, block)) = (lanes::count(machine.program()), Default::default());
+        let (lanes, (widened, keys, outputs, block)) =
+            (lanes::count(machine.program()), Default::default());
         Self { machine, lanes, widened, keys, outputs, block }
     }
 }
@@ -76,17 +77,30 @@ impl<T: Float> Plan<T> {
     /// assert!((total / 100_000.0 - 1.0).abs() < 0.03); // d/dmu (mu² + 1)
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn run_many(&mut self, replicates: Range<u64>, mut visit: impl FnMut(&Replicates)) -> Result<()> {
+    pub fn run_many(
+        &mut self,
+        replicates: Range<u64>,
+        mut visit: impl FnMut(&Replicates),
+    ) -> Result<()> {
         self.many(replicates, true, &mut visit)
     }
 
     /// [`run_many`](Self::run_many) on the model alone: the blocks hold costs and no gradient, and
     /// moving averages stay as they are.
-    pub fn run_costs(&mut self, replicates: Range<u64>, mut visit: impl FnMut(&Replicates)) -> Result<()> {
+    pub fn run_costs(
+        &mut self,
+        replicates: Range<u64>,
+        mut visit: impl FnMut(&Replicates),
+    ) -> Result<()> {
         self.many(replicates, false, &mut visit)
     }
 
-    fn many(&mut self, range: Range<u64>, whole: bool, visit: &mut dyn FnMut(&Replicates)) -> Result<()> {
+    fn many(
+        &mut self,
+        range: Range<u64>,
+        whole: bool,
+        visit: &mut dyn FnMut(&Replicates),
+    ) -> Result<()> {
         // Each replicate's moving averages depend on the one before it.
         let are_independent = !whole || self.updates.is_empty();
         let lanes = self.batcher(whole).lanes.filter(|_| size_of::<T>() == 8 && are_independent);

@@ -83,8 +83,9 @@ impl<T: Float> State<T> {
                 value if value.shape() == shape => Ok(Value::of(value.clone())),
                 value => {
                     let found = value.shape();
-                    let message =
-                        format!("parameter `{name}` already has shape {found:?}; expected {shape:?}");
+                    let message = format!(
+                        "parameter `{name}` already has shape {found:?}; expected {shape:?}"
+                    );
                     Err(Error::new(ErrorKind::Shape, message))
                 }
             },
@@ -213,7 +214,8 @@ impl<T: Float> Plan<T> {
             (Some((_, old)), None) => {
                 let (found, shape) = (value.shape(), old.shape());
                 let fix = "Another shape needs another plan";
-                let message = format!("input `{name}` has shape {found:?}; expected {shape:?}. {fix}");
+                let message =
+                    format!("input `{name}` has shape {found:?}; expected {shape:?}. {fix}");
                 (ErrorKind::Shape, message)
             }
             (Some(_), Some(_)) => (
@@ -221,7 +223,13 @@ impl<T: Float> Plan<T> {
                 format!("the model gave input `{name}` several values; expected a name for each"),
             ),
             (None, _) => {
-                let names: Vec<_> = self.state.inputs.iter().take(12).map(|(name, _)| format!("`{name}`")).collect();
+                let names: Vec<_> = self
+                    .state
+                    .inputs
+                    .iter()
+                    .take(12)
+                    .map(|(name, _)| format!("`{name}`"))
+                    .collect();
                 let names = names.join(", ");
                 (ErrorKind::Usage, format!("no input `{name}`; expected one of [{names}]"))
             }

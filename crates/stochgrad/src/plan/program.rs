@@ -82,9 +82,11 @@ impl Kernel {
         let x = std::array::from_fn(|i| operands[i.min(arity - 1)].get(0));
         match self.pull {
             None => (self.table.number)(&x),
-            Some(input) => {
-                self.table.pull_number[input](&x, operands[arity].get(0), operands[arity + 1].get(0))
-            }
+            Some(input) => self.table.pull_number[input](
+                &x,
+                operands[arity].get(0),
+                operands[arity + 1].get(0),
+            ),
         }
     }
 }

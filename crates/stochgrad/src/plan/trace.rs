@@ -78,7 +78,8 @@ impl<T: Float> Trace<T> {
         expect_no_read(&core.recording())?;
 
         let rest = self.reported().map(|node| translator.id(node));
-        let outputs: Vec<Id> = [cost].into_iter().chain(gradients.into_values()).chain(rest).collect();
+        let outputs: Vec<Id> =
+            [cost].into_iter().chain(gradients.into_values()).chain(rest).collect();
         let whole = Program::pruned(&translator.builder.instructions, &outputs);
         self.leaves = translator.leaves;
         Ok(Compiled { whole, forward, inputs: translator.inputs })
@@ -109,9 +110,12 @@ impl<T: Float> Trace<T> {
         for index in 0..end.index() {
             let node = &recording.nodes[index];
             let value = match loads.next_if(|(id, ..)| id.index() == index) {
-                Some((_, leaf, shape)) => leaves(leaf, shape).map_err(|error| error.at(node.line))?,
+                Some((_, leaf, shape)) => {
+                    leaves(leaf, shape).map_err(|error| error.at(node.line))?
+                }
                 None => {
-                    let x: SmallVec<[_; 4]> = node.inputs.iter().map(|&x| &recording[x].value).collect();
+                    let x: SmallVec<[_; 4]> =
+                        node.inputs.iter().map(|&x| &recording[x].value).collect();
                     node.recompute(&x, replicate)?
                 }
             };

@@ -70,7 +70,9 @@ impl<'t> Translator<'t> {
         let action = match &node.kind {
             Kind::Constant => Action::Constant(node.value.clone()),
             Kind::Param(name) => Action::Leaf(Leaf::Param(recording.names[*name].text.clone())),
-            Kind::Input(name) => Action::Leaf(self.input(&recording.names[*name].text, &node.value)),
+            Kind::Input(name) => {
+                Action::Leaf(self.input(&recording.names[*name].text, &node.value))
+            }
             Kind::Average(key) => Action::Leaf(Leaf::Average(*key)),
             Kind::Random(random) => Action::Noise(*random),
             Kind::Op(rule) => return self.op(rule, &x, shape, wide),
@@ -143,7 +145,9 @@ impl<'t> Translator<'t> {
             for (input, &to) in node.inputs.iter().enumerate() {
                 if routes.carries(&core.recording(), &node, input) {
                     let part = match node.kind {
-                        Kind::Op(Rule::Pointwise(table)) => self.pull(table, id, &node, input, g)?,
+                        Kind::Op(Rule::Pointwise(table)) => {
+                            self.pull(table, id, &node, input, g)?
+                        }
                         Kind::Pass(_) | Kind::Sample(_) => g,
                         _ => self.pull_on_tape(id, &node, input, g)?,
                     };
@@ -245,7 +249,10 @@ impl Pull {
                 let recorded = &recording.nodes[start.index()..];
                 let is_used = |x: &Var<'_>| recorded.iter().any(|node| node.inputs.contains(&x.id));
                 let operands = (0..x.len()).map(|i| if is_used(&x[i]) { i } else { arity + 1 });
-                Self { kernel: Some(Kernel { table, pull: Some(input) }), operands: operands.collect() }
+                Self {
+                    kernel: Some(Kernel { table, pull: Some(input) }),
+                    operands: operands.collect(),
+                }
             }
         };
         recording.truncate(start);

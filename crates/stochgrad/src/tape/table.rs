@@ -75,7 +75,12 @@ impl Table {
         }
     }
 
-    pub fn run<T: Float>(&self, block: Block<T>, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
+    pub fn run<T: Float>(
+        &self,
+        block: Block<T>,
+        shape: &[usize],
+        inputs: &[&Value],
+    ) -> Result<Value> {
         let tensors: SmallVec<[Tensor<T>; 5]> = inputs.iter().map(|input| input.tensor()).collect();
         let tensors: SmallVec<[&Tensor<T>; 5]> = tensors.iter().collect();
         kernel::map(shape, &tensors, self.nanos, &|_, out, inputs| block(out, inputs))

@@ -1,0 +1,170 @@
+//! A plan gives the eager tape's numbers.
+
+use stochgrad::extend::*;
+
+use crate::{assert_agrees, autoencoder, chain, flat, spread};
+
+#[test]
+fn a_scalar_chain_agrees_in_both_widths() {
+    assert_agrees::<f64>(300, chain);
+    assert_agrees::<f32>(30, chain);
+}
+
+#[test]
+fn an_autoencoder_agrees_in_both_widths_at_ragged_sizes() {
+    for (k, batch, pixels) in [(1, 1, 1), (2, 3, 5), (3, 37, 131), (2, 3, 1500)] {
+        assert_agrees::<f64>(20, |t| autoencoder(t, k, batch, pixels));
+        assert_agrees::<f32>(3, |t| autoencoder(t, k, batch, pixels));
+    }
+}
+
+fn coins<T: Float>(t: &Tape<T>, estimator: impl Estimator) -> Result<()> {
+    let b = t.sample_with("b", Bernoulli::logits(t.param("l", spread::<T>(&[2, 3]))), estimator);
+    let z = t.sample("z", Normal::new(b.matmul(t.param("w", spread::<T>(&[3, 2]))), 0.5));
+    t.cost((z - 0.3).square().sum_axis(1).sqrt());
+    Ok(())
+}
+
+macro_rules! estimators {
+    ($($name:ident: $estimator:expr,)*) => {$(
+        #[test]
+        fn $name() {
+            assert_agrees::<f64>(40, |t| coins(t, $estimator));
+            assert_agrees::<f32>(5, |t| coins(t, $estimator));
+        }
+    )*};
+}
+
+estimators! {
+    the_score_agrees: Score,
+    a_moving_average_agrees: Score.moving_average(0.7),
+    leave_one_out_agrees: LeaveOneOut::new(3),
+    enumeration_agrees: Enumerate::new(),
+    the_measure_valued_estimator_agrees: MeasureValued::new(),
+    disarm_agrees: DisArm,
+    rebar_agrees: Rebar::new(0.5),
+    relax_agrees_with_its_fitted_network: Relax::new("control"),
+    straight_through_agrees_with_its_label: StraightThrough,
+}
+
+fn families<T: Float>(t: &Tape<T>) -> Result<()> {
+    let p = t.param("p", spread::<T>(&[3]));
+    let g = t.sample("g", Gamma::new(p.exp(), 2.0));
+    let n = t.sample("n", Poisson::new(g.sum()));
+    let c = t.sample("c", Categorical::logits(p * g));
+    t.cost(p.gather(0, c) * n + t.sample("u", Beta::new(p.at(0).exp(), 2.0)));
+    Ok(())
+}
+
+#[test]
+fn samplers_with_parameters_agree_in_both_widths() {
+    assert_agrees::<f64>(50, families);
+    assert_agrees::<f32>(20, families);
+}
+
+#[test]
+fn ops_along_axes_agree() {
+    assert_agrees(40, |t: &Tape| {
+        let w = t.param("w", spread::<f64>(&[3, 4]));
+        let z = t.sample("z", Normal::new(w, 1.0));
+        let joined = t.concat(1, &[z.softmax(1), w, z.cumsum(0).roll(1, 1)]);
+        t.cost(joined.logsumexp(0).sin() + z.max_axis(1).prod() + z.norm());
+        t.cost(z.permute(&[1, 0]).reshape(&[2, 6]).log_softmax(0).at(1) * z.argmax(0).sum());
+        Ok(())
+    });
+}
+
+#[test]
+fn products_agree_with_every_transposition() {
+    assert_agrees(20, |t: &Tape| {
+        let (w, v) = (t.param("w", spread::<f64>(&[3, 2])), t.param("v", spread::<f64>(&[2])));
+        let z = t.sample("z", Normal::new(w.broadcast(&[4, 3, 2]), 1.0));
+        t.cost(z.matmul(w.transpose()).sin());
+        t.cost(z.transpose().matmul(z).sin());
+        t.cost(w.transpose().matmul(z.at(0).reshape(&[2, 3]).transpose()).sin());
+        t.cost(z.matmul(v).sin() + v.matmul(v) + z.matmul(w.reshape(&[2, 3])).sin().sum());
+        Ok(())
+    });
+}
+
+#[test]
+fn many_parameters_agree() {
+    assert_agrees(20, |t: &Tape| {
+        let z = t.sample("z", Normal::new(t.constant([0.0, 1.0]), 1.0));
+        for i in 0..70 {
+            t.cost((t.param(&format!("p{i}"), [0.1, 0.01 * f64::from(i)]) * z).sin());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn graphs_with_nothing_in_them_agree() {
+    assert_agrees(20, |_: &Tape| Ok(()));
+    assert_agrees(20, |t: &Tape| {
+        t.param("unused", [1.0, 2.0]);
+        t.cost(t.sample("z", Normal::new(t.param("empty", spread::<f64>(&[0, 2])), 1.0)).sin());
+        t.cost(t.param("linear", [1.0, 2.0]) + 3.0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_learned_baseline_and_a_cut_agree() {
+    assert_agrees(30, |t: &Tape| {
+        let l = t.param("l", [0.3, -0.2]);
+        let b = t.sample("b", Bernoulli::logits(l));
+        t.learned_baseline(b, t.param("guess.w", 0.4) * l, "guess");
+        t.cost((b - l.stop_gradient()).square());
+        Ok(())
+    });
+}
+
+/// `x` to a power, with a derivative that does not silence an infinite slope.
+struct Power(f64);
+
+impl Op for Power {
+    fn name(&self) -> &str {
+        "power"
+    }
+
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        Ok(x[0].map(|x| x.powf(self.0)))
+    }
+
+    fn derivative<'t>(&self, _: usize, x: &[Var<'t>], _: Var<'t>, g: Var<'t>) -> Result<Var<'t>> {
+        Ok(g * self.0 * x[0].apply(Self(self.0 - 1.0), &[]))
+    }
+
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Smooth
+    }
+}
+
+#[test]
+fn two_ops_of_one_type_stay_apart() {
+    assert_agrees(30, |t: &Tape| {
+        let z = t.sample("z", Normal::new(t.param("mu", [0.5, 1.0]), 1.0));
+        t.cost(z.apply(Power(2.0), &[]) + z.apply(Power(3.0), &[]));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_adjoint_of_zero_silences_an_added_op_on_a_scalar() {
+    assert_agrees(30, |t: &Tape| {
+        let x = t.param("x", 0.2) + t.sample("b", Bernoulli::probs(0.5)) - 1.0;
+        t.cost(x.gt(0.0).select(x.apply(Power(0.5), &[]), x));
+        Ok(())
+    });
+}
+
+#[test]
+fn no_result_depends_on_the_number_of_threads() {
+    let plan = Tape::<f32>::seeded(1).plan(|t| autoencoder(t, 5, 61, 700)).unwrap();
+    let [one, two, five] = [1, 2, 5].map(|threads| {
+        stochgrad::set_threads(threads);
+        flat(plan.clone().run().unwrap())
+    });
+    assert!(one == two && one == five);
+}

@@ -1,0 +1,68 @@
+//! A warm plan allocates nothing.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use stochgrad::prelude::*;
+
+use crate::{autoencoder, chain, spread};
+
+thread_local!(static REQUESTS: Cell<usize> = const { Cell::new(0) });
+
+struct Tally;
+
+// SAFETY: it hands each call on to the system's allocator.
+unsafe impl GlobalAlloc for Tally {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        REQUESTS.replace(REQUESTS.get() + 1);
+        // SAFETY: the contract is the caller's.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the contract is the caller's.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static TALLY: Tally = Tally;
+
+#[track_caller]
+fn assert_warms_up(mut step: impl FnMut() -> Result<()>) {
+    let requests = [0; 8].map(|_| {
+        REQUESTS.set(0);
+        step().unwrap();
+        REQUESTS.get()
+    });
+    assert!(requests[0] > 0 && requests[3..] == [0; 5], "{requests:?}");
+}
+
+#[test]
+fn a_training_step_allocates_nothing() -> Result<()> {
+    let mut plan = Tape::<f32>::seeded(0).plan(|t| autoencoder(t, 3, 16, 100))?;
+    let (mut optimizer, batch) = (Optimizer::adam(1e-3), spread::<f32>(&[16, 100]));
+    assert_warms_up(|| {
+        plan.set_input("x", batch.clone())?;
+        optimizer.step_plan(&mut plan).map(drop)
+    });
+    Ok(())
+}
+
+#[test]
+fn a_scalar_model_with_moving_averages_allocates_nothing() -> Result<()> {
+    let mut t = Tape::new(0);
+    t.set_controls(Controls::new().estimator("x", Score.moving_average(0.9)));
+    let mut plan = t.plan(chain)?;
+    assert_warms_up(|| plan.run().map(drop));
+    Ok(())
+}
+
+#[test]
+fn lanes_allocate_nothing() -> Result<()> {
+    let mut plan = Tape::new(0).plan(chain)?;
+    assert_warms_up(|| plan.run_many(0..1000, |_| ()));
+    Ok(())
+}
