@@ -10,7 +10,7 @@ use super::layout::to_term;
 use super::score::Credited;
 use crate::dist::Bound;
 use crate::graph::{
-    Additions, Baseline, Credit, Fit, Mark, NodeId, Resolution, Seed, SiteId, Update, Value,
+    Additions, Baseline, Credit, Factor, Fit, Mark, NodeId, Resolution, Seed, SiteId, Update, Value,
 };
 use crate::tape::{Core, Kind, Recording, Site, Stage, Var};
 
@@ -90,9 +90,15 @@ fn plant_averages(core: &Core, stage: &Stage<'_>) {
     for averaging in averagings {
         let term = stage.credit.terms[averaging.term];
         let weight = to_term(core.var(averaging.weight), averaging.map, core.var(term.node).rank());
-        let weight = term.factor.scale(weight / sharers[&averaging.term].len() as f64);
-        let seeds = [(averaging.rerun, weight), (term.node, -weight)];
-        let seeds = seeds.map(|(node, weight)| Seed {
+        let share = weight / sharers[&averaging.term].len() as f64;
+        let weight = term.factor.scale(share);
+        let mut seeds = vec![(averaging.rerun, weight), (term.node, -weight)];
+        // The number that scales a term may be a parameter, whose gradient is the term.
+        if let Factor::Node(factor) = term.factor {
+            let change = core.var(averaging.rerun) - core.var(term.node);
+            seeds.push((factor, share.times(change).sum()));
+        }
+        let seeds = seeds.into_iter().map(|(node, weight)| Seed {
             node,
             weight: Some(weight.id),
             site: Some(averaging.site),
