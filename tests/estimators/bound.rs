@@ -43,7 +43,9 @@ fn a_batch_of_gaussian_bounds_has_the_gradient_of_its_integral() {
     for weighting in ALL {
         for estimator in [any(Auto), any(Score), any(Antithetic), any(LeaveOneOut::new(2))] {
             let model = |t: &Tape| gaussian(t, 2, weighting).shape().map(drop);
-            Estimates::sampled(everywhere(estimator), 3_000, model).has_mean(&truth).rejects(&[0.0]);
+            Estimates::sampled(everywhere(estimator), 3_000, model)
+                .has_mean(&truth)
+                .rejects(&[0.0]);
         }
     }
 }
@@ -133,7 +135,9 @@ fn vimco_has_the_gradient_of_the_sum_over_outcomes_and_less_variance() {
     };
     let truth = slopes(expected, &[0.4, -0.7, 1.2]);
     let [plain, _, vimco] = ALL.map(|weighting| {
-        Estimates::summed(Controls::new(), |t| belief_net(t, weighting)).has_mean(&truth).variance(0)
+        Estimates::summed(Controls::new(), |t| belief_net(t, weighting))
+            .has_mean(&truth)
+            .variance(0)
     });
     assert!(10.0 * vimco < plain, "{vimco} and {plain}");
 }
@@ -199,7 +203,8 @@ fn dreg_without_a_whole_path_or_a_fixed_support_is_refused() {
     });
     assert_mentions(&closed, &["the whole path"]);
     let moving = refused(3, |t, _| {
-        t.sample("u", Uniform::new(0.0, t.param("m", 0.3)).iid(&[3])).log_mean_exp(0, Weighting::Dreg)
+        t.sample("u", Uniform::new(0.0, t.param("m", 0.3)).iid(&[3]))
+            .log_mean_exp(0, Weighting::Dreg)
     });
     assert_mentions(&moving, &["support moves"]);
 }
@@ -222,5 +227,32 @@ fn only_the_plain_bound_has_a_second_order() {
             Ok(_) => assert_eq!(weighting, Weighting::Plain),
             Err(error) => assert_mentions(&error.to_string(), &["first order alone"]),
         }
+    }
+}
+
+/// The setting of Rainforth et al. (2018), with the encoder's bias `b` near its best value, 0.
+#[test]
+fn more_draws_weaken_the_plain_signal_and_strengthen_dregs() {
+    let measure = |k: usize, weighting| {
+        let estimates = Estimates::sampled(Controls::new(), 500, |t| {
+            let q = Normal::new(0.5 + t.param("b", [0.05; 20]), (2.0f64 / 3.0).sqrt());
+            let z = t.sample("z", q.iid(&[k]));
+            let log_p = Normal::new(0.0, 1.0).log_prob(z) + Normal::new(1.0, 1.0).log_prob(z);
+            t.cost(-(log_p - q.log_prob(z)).sum_axis(1).log_mean_exp(0, weighting));
+            Ok(())
+        });
+        let average =
+            |of: fn(&Estimates, usize) -> f64| (0..20).map(|i| of(&estimates, i) / 20.0).sum();
+        [average(Estimates::mean), f64::sqrt(average(Estimates::variance))]
+    };
+    // The two share one mean, which only DReG can measure in so few replicates.
+    let [few, many] = [20, 200].map(|k| {
+        let ([signal, noise], [_, plain]) =
+            (measure(k, Weighting::Dreg), measure(k, Weighting::Plain));
+        [signal / plain, signal / noise]
+    });
+    for (i, power) in [-0.5, 0.5].into_iter().enumerate() {
+        let found = (many[i] / few[i]).log10();
+        assert!((found - power).abs() < 0.15, "a power of {found}, not {power}");
     }
 }

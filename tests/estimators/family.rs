@@ -22,7 +22,12 @@ pub fn unbiased_for_coins() -> Vec<AnyEstimator> {
 }
 
 pub fn biased() -> Vec<AnyEstimator> {
-    vec![any(GumbelSoftmax::soft(1.0)), any(GumbelSoftmax::hard(1.0)), any(StraightThrough), any(ReinMax)]
+    vec![
+        any(GumbelSoftmax::soft(1.0)),
+        any(GumbelSoftmax::hard(1.0)),
+        any(StraightThrough),
+        any(ReinMax),
+    ]
 }
 
 pub fn all() -> impl Iterator<Item = AnyEstimator> {
@@ -30,7 +35,9 @@ pub fn all() -> impl Iterator<Item = AnyEstimator> {
 }
 
 fn for_one_hot() -> impl Iterator<Item = AnyEstimator> {
-    all().filter(|e| !["Arm", "DisArm", "MeasureValued"].iter().any(|name| e.name().starts_with(name)))
+    all().filter(|e| {
+        !["Arm", "DisArm", "MeasureValued"].iter().any(|name| e.name().starts_with(name))
+    })
 }
 
 #[test]
@@ -41,7 +48,11 @@ fn the_biased_and_no_others_are_labelled() -> Result<()> {
         toy(&t)?;
         let is_biased = biased().iter().any(|estimator| estimator.name() == name);
         assert_eq!(t.backward()?.is_unbiased(), !is_biased, "{name}");
-        assert_eq!(t.explain()?.to_string().to_lowercase().contains(" biased"), is_biased, "{name}");
+        assert_eq!(
+            t.explain()?.to_string().to_lowercase().contains(" biased"),
+            is_biased,
+            "{name}"
+        );
     }
     Ok(())
 }
@@ -120,9 +131,12 @@ fn survives<T: Float>(estimator: AnyEstimator, logits: [f64; 4], is_one_hot: boo
         t.cost(q.log_prob(b));
         let gradients = t.backward()?;
         for (parameter, gradient) in gradients.iter() {
-            assert!(gradient.to_vec().iter().all(|x| x.is_finite()), "{name}: {parameter} {gradient}");
+            assert!(
+                gradient.to_vec().iter().all(|x| x.is_finite()),
+                "{name}: {parameter} {gradient}"
+            );
         }
-        // A leave-one-out or mirrored pair never differs there, but ARM weighs the other elements.
+        // ARM's estimate there is 0 only in the mean, since it sees the other elements change.
         let sure = logits.iter().zip(gradients["a"].to_vec()).filter(|(l, _)| l.is_infinite());
         assert!(name == "Arm" || sure.into_iter().all(|(_, slope)| slope == T::ZERO), "{name}");
     }
@@ -160,7 +174,7 @@ fn gumbel_noise_is_finite_at_the_ends_of_f32_noise() -> Result<()> {
 }
 
 #[test]
-fn any_two_unbiased_estimators_mix_in_one_graph() {
+fn different_estimators_mix_in_one_graph() {
     let model = |t: &Tape| {
         let (a, w) = (t.param("a", 0.3), t.param("w", 0.8));
         let x = t.sample_with("x", Normal::new(a, 0.5), Antithetic);
@@ -217,7 +231,7 @@ fn enumeration_tries_the_rows_of_a_batch_side_by_side() -> Result<()> {
 
 #[test]
 fn relax_lowers_its_variance_and_stays_unbiased() -> Result<()> {
-    for (estimator, gain) in [(Relax::new("control"), 3.0), (Relax::new("control").black_box(), 3.0)] {
+    for estimator in [Relax::new("control"), Relax::new("control").black_box()] {
         let mut t = Tape::new(0);
         t.set_controls(everywhere(estimator));
         let before = Estimates::on(&mut t, 2_000, toy);
@@ -228,7 +242,7 @@ fn relax_lowers_its_variance_and_stays_unbiased() -> Result<()> {
         let after = Estimates::on(&mut t, 4_000, toy);
         after.has_mean(&[0.0196611933241]).rejects(&[0.0]);
         let (before, after) = (before.variance(0), after.variance(0));
-        assert!(gain * after < before, "from {before} to {after}");
+        assert!(3.0 * after < before, "from {before} to {after}");
     }
     Ok(())
 }
@@ -274,7 +288,9 @@ impl Distribution for Survival {
 #[test]
 fn a_users_coin_gets_every_estimator() {
     let model = |t: &Tape| {
-        t.cost((t.sample("b", Dist::new(&Survival, &[t.param("rate", 0.8).into()])) + 1.0).square());
+        t.cost(
+            (t.sample("b", Dist::new(&Survival, &[t.param("rate", 0.8).into()])) + 1.0).square(),
+        );
         Ok(())
     };
     for estimator in unbiased_for_coins().into_iter().chain([any(ReinMax)]) {

@@ -24,7 +24,9 @@ fn discrete_noise_gives_the_toy_its_known_variances() {
         (any(Enumerate::each()), 0.0),
         (any(MeasureValued::new()), 0.0),
     ] {
-        Estimates::summed(everywhere(estimator), toy).has_mean(&[TOY_SLOPE]).has_variance(&[variance]);
+        Estimates::summed(everywhere(estimator), toy)
+            .has_mean(&[TOY_SLOPE])
+            .has_variance(&[variance]);
     }
 }
 
@@ -39,7 +41,9 @@ fn arm_has_its_known_variance_on_the_toy() {
 fn rebar_and_relax_hit_the_toy_at_any_temperature() {
     let rebars = [0.1, 0.5, 1.0, 10.0].map(|temperature| any(Rebar::new(temperature)));
     for estimator in rebars.into_iter().chain([any(Relax::new("control"))]) {
-        Estimates::sampled(everywhere(estimator), 10_000, toy).has_mean(&[TOY_SLOPE]).rejects(&[0.0]);
+        Estimates::sampled(everywhere(estimator), 10_000, toy)
+            .has_mean(&[TOY_SLOPE])
+            .rejects(&[0.0]);
     }
 }
 
@@ -50,7 +54,9 @@ fn straight_through_has_its_known_bias() {
 
 #[test]
 fn gumbel_softmax_has_its_known_bias() {
-    for (temperature, mean) in [(1.0, -0.0145337373909), (0.5, -0.0116355633276), (0.1, 0.0107143672098)] {
+    for (temperature, mean) in
+        [(1.0, -0.0145337373909), (0.5, -0.0116355633276), (0.1, 0.0107143672098)]
+    {
         Estimates::sampled(everywhere(GumbelSoftmax::soft(temperature)), 40_000, toy)
             .has_mean(&[mean])
             .rejects(&[TOY_SLOPE]);

@@ -144,7 +144,11 @@ impl Estimates {
             let found = self.variance(i);
             let tolerance = self.tolerance(self.central_moment(i, 4) - found * found);
             let agrees = (found - expected).abs() <= tolerance + 1e-11 * expected;
-            assert!(agrees, "variance {i} is {found} ± {tolerance}, not {expected}\n{}", self.label);
+            assert!(
+                agrees,
+                "variance {i} is {found} ± {tolerance}, not {expected}\n{}",
+                self.label
+            );
         }
         self
     }
@@ -152,8 +156,9 @@ impl Estimates {
     /// Shows that the test could tell a known wrong answer from the right one.
     #[track_caller]
     pub fn rejects(&self, wrong: &[f64]) -> &Self {
-        let differs =
-            |(i, wrong): (usize, &f64)| (self.mean(i) - wrong).abs() > self.tolerance(self.variance(i));
+        let differs = |(i, wrong): (usize, &f64)| {
+            (self.mean(i) - wrong).abs() > self.tolerance(self.variance(i))
+        };
         assert!(wrong.iter().enumerate().any(differs), "{wrong:?} would pass\n{}", self.label);
         self
     }
@@ -161,7 +166,8 @@ impl Estimates {
 
 fn estimate(t: &Tape, model: impl Fn(&Tape) -> Result<()>) -> Vec<f64> {
     let gradients = model(t).and_then(|()| t.backward()).unwrap();
-    let mut named: Vec<_> = gradients.iter().filter(|(name, _)| !gradients.is_fitted(name)).collect();
+    let mut named: Vec<_> =
+        gradients.iter().filter(|(name, _)| !gradients.is_fitted(name)).collect();
     named.sort_by_key(|&(name, _)| name);
     named.into_iter().flat_map(|(_, gradient)| gradient.to_vec()).collect()
 }

@@ -91,14 +91,19 @@ fn work_past_the_budget_is_refused_with_its_count() {
     assert_mentions(&refusal(Enumerate::new(), coins(20)), &["2^20 = 1048576", "10000", "each()"]);
     assert_mentions(&refusal(Enumerate::new(), coins(200)), &["2^200 combinations"]);
     for estimator in [any(Enumerate::each()), any(MeasureValued::new())] {
-        assert_mentions(&refusal(estimator, coins(10_000)), &["10001 evaluations", "`LeaveOneOut`"]);
+        assert_mentions(
+            &refusal(estimator, coins(10_000)),
+            &["10001 evaluations", "`LeaveOneOut`"],
+        );
     }
 }
 
 #[test]
 fn a_temperature_must_be_positive_and_finite() {
     for bad in [0.0, -1.0, f64::NAN, f64::INFINITY] {
-        for estimator in [any(GumbelSoftmax::soft(bad)), any(GumbelSoftmax::hard(bad)), any(Rebar::new(bad))] {
+        for estimator in
+            [any(GumbelSoftmax::soft(bad)), any(GumbelSoftmax::hard(bad)), any(Rebar::new(bad))]
+        {
             let message = refusal(estimator, toy);
             assert_mentions(&message, &["known_answers.rs", "temperature = ", "expected positive"]);
         }

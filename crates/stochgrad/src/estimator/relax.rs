@@ -64,8 +64,10 @@ impl Estimator for Relax {
         let gamma = site.param(&name("network_scale"), 0.0);
         let width = choice.width();
         let r = Mlp::new(&name(&format!("width{width}")), &[width, HIDDEN, 1], Activation::Tanh);
+        let is_sure = choice.logits.abs().equals(f64::INFINITY);
         let control = control(choice, |z| {
-            let y = choice.squash(z / temperature);
+            // Infinite slopes at a sure outcome would meet as NaN in the gradient of the variance.
+            let y = is_sure.select(choice.draw(), choice.squash(z / temperature));
             let rows = y.reshape(&[batch.iter().product(), width]);
             let learned = gamma * r.forward(2.0 * rows - 1.0).reshape(&batch);
             if !self.relaxes_cost {
