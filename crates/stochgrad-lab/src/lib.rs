@@ -8,6 +8,7 @@ mod plot;
 #[expect(dead_code, reason = "the study and the checker come next")]
 mod replicates;
 mod report;
+mod study;
 mod table;
 mod text;
 
@@ -15,4 +16,5 @@ pub use diagram::Diagram;
 pub use exact::Exact;
 pub use plot::Plot;
 pub use report::Report;
+pub use study::{Comparison, Measurement, Study, Summary};
 pub use table::{Cell, Table};

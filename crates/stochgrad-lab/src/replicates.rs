@@ -72,6 +72,13 @@ impl<'a> Replicates<'a> {
         tape
     }
 
+    /// A tape on which the model has run one replicate.
+    pub fn run(&self, replicate: u64) -> Result<Tape> {
+        let mut tape = self.tape();
+        tape.reset_to(replicate);
+        (self.model)(&tape).map(|()| tape)
+    }
+
     /// The costs alone. No derivative is taken and nothing is lowered.
     pub fn costs<A: Accumulator>(
         &self,

@@ -7,10 +7,10 @@ use unicode_width::UnicodeWidthStr;
 
 use stochgrad::Result;
 
-use crate::error;
 use crate::text::{escape, number, printable};
+use crate::{Measurement, error};
 
-/// One entry of a [`Table`], made by `into()` from text, an integer, a float or an `Option` of these.
+/// One entry of a [`Table`], made by `into()` from text, an integer, a float, a [`Measurement`] or an `Option` of these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell(Value);
 
@@ -21,6 +21,7 @@ enum Value {
     Text(String),
     Integer(i128),
     Real(f64),
+    Measured(Measurement),
 }
 
 macro_rules! cell_from {
@@ -37,6 +38,7 @@ cell_from!(String => |text| Value::Text(text));
 cell_from!(&str, &String => |text| Value::Text(text.to_owned()));
 cell_from!(i32, i64, u32, u64, usize => |n| Value::Integer(n as i128));
 cell_from!(f64 => |x| Value::Real(x));
+cell_from!(Measurement => |x| Value::Measured(x));
 cell_from!(f32 => |x| Value::Real(x.into()));
 
 impl<T: Into<Cell>> From<Option<T>> for Cell {
@@ -52,6 +54,7 @@ impl Cell {
             Value::Text(text) => printable(text),
             Value::Integer(n) => n.to_string(),
             Value::Real(x) => number(*x, 4),
+            Value::Measured(x) => x.to_string(),
         }
     }
 
@@ -60,6 +63,7 @@ impl Cell {
             Value::Real(x) if x.is_finite() => format!("{x:?}"),
             Value::Real(x) => inert(&x.to_string()),
             Value::Text(text) => inert(text),
+            Value::Measured(x) => Self::from(x.value()).csv_field(),
             Value::Empty | Value::Integer(_) => self.shown(),
         }
     }
@@ -142,7 +146,7 @@ impl Table {
     }
 
     fn numeric_columns(&self) -> Vec<bool> {
-        let numeric = |cell: &Cell| matches!(cell.0, Value::Integer(_) | Value::Real(_));
+        let numeric = |cell: &Cell| !matches!(cell.0, Value::Empty | Value::Text(_));
         let column = |i| self.rows.iter().any(|row| row.get(i).is_some_and(numeric));
         (0..self.header.len()).map(column).collect()
     }

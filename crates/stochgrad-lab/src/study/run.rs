@@ -1,0 +1,213 @@
+//! Measures the variants of a study.
+//!
+//! Whatever looks at only some replicates picks them by their own numbers, never by their place in
+//! the range, so that the studies of two ranges merge into that of their union.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stochgrad::{Controls, Params, Result};
+
+use super::json::Reals;
+use super::moments::Tally;
+use super::record::{Exactness, Measured, Outcome, Param, Point, Row, Site, by_entry, entry_name};
+use super::split::{Groups, Split};
+use super::{Study, listed, misuse, reference};
+use crate::Diagram;
+use crate::replicates::{Merge, Replicates, Survey};
+use crate::text::stem;
+
+/// The replicates that show whether the model works as written, and which sites it has.
+const PILOT: u64 = 16;
+/// The replicates in which a site is looked for, and whose variance is split.
+pub(super) const DETAILED: u64 = 10_000;
+/// The replicates, and the entries, whose estimates are kept for histograms.
+pub(super) const KEPT: u64 = 2000;
+const KEPT_ENTRIES: usize = 4;
+const MOST_SITES: usize = 30;
+
+#[track_caller]
+pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Point> {
+    if study.range.is_empty() {
+        return Err(misuse(format!(
+            "a study of the replicates {:?}; expected at least one",
+            study.range
+        )));
+    }
+    let with = |label: &str, controls: &Controls| Replicates {
+        controls: controls.clone().node_limit(study.node_limit),
+        params: study.params.clone(),
+        title: format!("{title}{label}"),
+        ..Replicates::new(&*study.model, study.seed)
+    };
+    let default = [("as written".to_owned(), Controls::new())];
+    let variants = if study.variants.is_empty() { &default } else { &study.variants[..] };
+    let plain = with("reference", &Controls::new());
+    let mut pilot = Pilot::default();
+    (0..PILOT).try_for_each(|replicate| pilot.look(&plain, replicate))?;
+    let fingerprint = pilot.costs / PILOT as f64;
+    let mut labels = BTreeSet::new();
+    for (label, controls) in variants {
+        if !labels.insert(label) {
+            return Err(misuse(format!(
+                "two variants labelled `{label}`; expected distinct labels"
+            )));
+        }
+        pilot.expect_names(&with(label, controls), study.reference.as_ref())?;
+    }
+
+    let (groups, mut all) = (Groups::new(&pilot.sites), Survey::default());
+    let (mut rows, mut diagram) = (Vec::new(), None);
+    for (label, controls) in variants {
+        let mut survey = Survey { params: all.params.clone(), ..Survey::default() };
+        let outcome = match measure(study, &with(label, controls), &groups, &mut survey) {
+            Err(error) => Outcome::Refused(error.to_string()),
+            Ok(measured) => Outcome::Measured(Box::new(measured)),
+        };
+        let row = Row { label: label.clone(), outcome };
+        if diagram.is_none() && row.measured().is_some() {
+            diagram = Some((row.title(), Diagram::of(&with(label, controls).run(0)?)?));
+        }
+        all.merge(survey);
+        rows.push(row);
+    }
+    let reference = reference::gradient(study, &plain, &all.params)?;
+    let param = |(name, value): (&str, &stochgrad::Tensor)| {
+        (name.to_owned(), Param { shape: value.shape().to_vec(), value: Reals(value.to_vec()) })
+    };
+    let params = all.params.iter().map(param).collect();
+    Ok(Point { x, params, fingerprint, reference, rows, diagram })
+}
+
+/// What some forward runs have shown.
+#[derive(Default)]
+struct Pilot {
+    sites: BTreeSet<String>,
+    params: BTreeSet<String>,
+    costs: f64,
+}
+
+impl Pilot {
+    fn look(&mut self, replicates: &Replicates<'_>, replicate: u64) -> Result<()> {
+        let tape = replicates.run(replicate)?;
+        self.costs += tape.total_cost()?;
+        self.sites.extend(tape.draws()?.iter().map(|draw| draw.name().to_owned()));
+        self.params.extend(tape.declared_params().iter().map(|(name, _)| name.to_owned()));
+        Ok(())
+    }
+
+    /// Looks on, through rare branches, for each site and parameter that the study names.
+    #[track_caller]
+    fn expect_names(&mut self, variant: &Replicates<'_>, reference: Option<&Params>) -> Result<()> {
+        let params = variant.params.iter().chain(reference.into_iter().flat_map(Params::iter));
+        let names = variant.controls.sites().map(|site| ("site", site));
+        for (kind, name) in names.chain(params.map(|(name, _)| ("parameter", name))) {
+            let mut unseen = 0..DETAILED;
+            loop {
+                let known = if kind == "site" { &self.sites } else { &self.params };
+                if known.contains(name) {
+                    break;
+                }
+                let Some(replicate) = unseen.next() else {
+                    return Err(misuse(format!(
+                        "the model has no {kind} `{name}` in its first {DETAILED} replicates; expected one of {}",
+                        listed(known)
+                    )));
+                };
+                if self.look(variant, replicate).is_err() {
+                    // Its row will give the reason.
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn measure(
+    study: &Study<'_>,
+    variant: &Replicates<'_>,
+    groups: &Groups,
+    survey: &mut Survey,
+) -> Result<Measured> {
+    let first = variant.run(0)?;
+    survey.note(&first, &first.backward()?);
+    let sites = sites(&first)?;
+    let tally = variant.gradients(study.range.clone(), survey, Tally::new)?;
+    let exact = match (study.enumerates, survey.remembers) {
+        (false, _) => Exactness::Unknown("the study asked for sampling".into()),
+        (_, true) => Exactness::Unknown("a moving average depends on earlier replicates".into()),
+        _ => reference::moments(variant, survey)
+            .map_or_else(|error| Exactness::Unknown(error.message().to_owned()), Exactness::Known),
+    };
+    let Details { split, draws } = details(study, variant, groups, survey)?;
+    Ok(Measured {
+        biased: survey.labels.iter().map(ToString::to_string).collect(),
+        sites,
+        moments: by_entry(&survey.params, tally.entries),
+        exact,
+        timing: tally.timing,
+        planned: false,
+        split,
+        draws,
+    })
+}
+
+fn sites(tape: &stochgrad::Tape) -> Result<Vec<Site>> {
+    let explanation = tape.explain()?;
+    let (mut sites, are_many) = (Vec::<Site>::new(), explanation.sites().len() > MOST_SITES);
+    for site in explanation.sites() {
+        let name = if are_many { stem(site.name()) } else { site.name().to_owned() };
+        let [distribution, estimator, reason] =
+            [site.distribution(), site.estimator(), site.reason()].map(str::to_owned);
+        let is_alike = |known: &Site| {
+            [&known.name, &known.estimator, &known.reason] == [&name, &estimator, &reason]
+        };
+        match sites.iter().position(is_alike) {
+            Some(place) => sites[place].count += 1,
+            None if sites.len() < MOST_SITES => {
+                sites.push(Site { name, count: 1, distribution, estimator, reason })
+            }
+            None => {}
+        }
+    }
+    Ok(sites)
+}
+
+#[derive(Default)]
+pub(super) struct Details {
+    pub split: Split,
+    pub draws: BTreeMap<String, Reals>,
+}
+
+impl Merge for Details {
+    fn merge(&mut self, later: Self) {
+        self.split.merge(later.split);
+        for (entry, Reals(draws)) in later.draws {
+            self.draws.entry(entry).or_default().0.extend(draws);
+        }
+    }
+}
+
+fn details(
+    study: &Study<'_>,
+    variant: &Replicates<'_>,
+    groups: &Groups,
+    survey: &Survey,
+) -> Result<Details> {
+    let entries = survey.params.iter().flat_map(|(name, value)| {
+        (0..value.len()).map(move |index| entry_name(name, value.shape(), index))
+    });
+    let entries: Vec<String> = entries.take(KEPT_ENTRIES).collect();
+    let range = study.range.start..study.range.end.min(DETAILED);
+    variant.tapes(range, survey.remembers, Details::default, |details, tape| {
+        details.split.merge(Split::of(tape, groups, &survey.params)?);
+        if tape.replicate() < KEPT {
+            let mut flat = Vec::new();
+            survey.flatten(&tape.backward()?, &mut flat)?;
+            for (entry, x) in entries.iter().zip(flat) {
+                details.draws.entry(entry.clone()).or_default().0.push(x);
+            }
+        }
+        Ok(())
+    })
+}
