@@ -1,6 +1,7 @@
 //! Tools to look at stochastic gradients: a [`Table`], a [`Plot`], a gradient-flow [`Diagram`],
 //! and a [`Report`] that gathers them on one page.
 
+mod check;
 mod diagram;
 mod error;
 mod exact;
@@ -12,6 +13,7 @@ mod study;
 mod table;
 mod text;
 
+pub use check::{Check, CheckedEntry, Findings, Method, Verdict};
 pub use diagram::Diagram;
 pub use exact::Exact;
 pub use plot::Plot;

@@ -106,6 +106,22 @@ impl<'a> Axis<'a> {
         Ok(integrate(range, precision, &mut densities)?.parts()[0].value)
     }
 
+    /// Values that cut the bulk of the density into cells, each with the mass from the first to it.
+    /// They keep clear of the bounds, where rounding spoils a density.
+    pub fn cumulative(&self, cells: usize) -> Result<Vec<(f64, f64)>> {
+        let is_clear =
+            |x: f64, end: f64| !end.is_finite() || (x - end).abs() > 1e-7 * end.abs().max(1e-200);
+        let ts = (0..=cells).map(|i| 1.5 * (i as f64 / cells as f64 - 0.5));
+        let ts: Vec<f64> =
+            ts.filter(|&t| self.bounds.iter().all(|&end| is_clear(self.at(t).0, end))).collect();
+        let mut total = 0.0;
+        let edge = |i: usize| {
+            total += if i > 0 { self.mass([ts[i - 1], ts[i]], 1e-8)? } else { 0.0 };
+            Ok((self.at(ts[i]).0, total))
+        };
+        (0..ts.len()).map(edge).collect()
+    }
+
     /// For each `t`, the draw `x(t)` and the density of `t`, which is 0 where `x` rounds to an edge.
     pub fn points(&self, ts: &[f64]) -> Result<Vec<(f64, f64)>> {
         let mut points: Vec<_> = ts.iter().map(|&t| self.at(t)).collect();

@@ -9,8 +9,10 @@ use std::fmt;
 
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
-pub(crate) use sum::Sum;
-use walk::Walk;
+pub(crate) use element::{Axis, Element};
+pub(crate) use sum::Part;
+use sum::Sum;
+use walk::{Means, Walk};
 
 /// The most nodes in one run, unless the user sets another limit.
 pub(crate) const NODE_LIMIT: usize = 2_000_000;
@@ -107,7 +109,7 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
     /// a later site does. Any other error is the model's own.
     #[track_caller]
     pub fn expectation(&self, measure: impl Fn(&Tape<T>) -> Result<Vec<f64>>) -> Result<Vec<f64>> {
-        let (sum, _) = self.sum(measure)?;
+        let sum = self.sum(measure)?.sum;
         let errors = sum.parts().iter().map(|part| part.error);
         match errors.zip(sum.scales()).position(|(error, scale)| error > self.tolerance * scale) {
             None => Ok(sum.parts().iter().map(|part| part.value).collect()),
@@ -123,11 +125,8 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
         }
     }
 
-    /// The means with their errors, and whether any draw was continuous.
-    pub(crate) fn sum(
-        &self,
-        measure: impl Fn(&Tape<T>) -> Result<Vec<f64>>,
-    ) -> Result<(Sum, bool)> {
+    /// The means with their errors.
+    pub(crate) fn sum(&self, measure: impl Fn(&Tape<T>) -> Result<Vec<f64>>) -> Result<Means> {
         let mut tape = Tape::seeded(self.seed);
         tape.params_mut().clone_from(&self.params);
         let precision = (self.tolerance / 1e3).max(16.0 * epsilon::<T>());

@@ -14,7 +14,7 @@ const DEEPEST: usize = 500;
 /// One random run stands for all the outcomes of a branch that is less likely than this.
 const RARE: f64 = 1e-18;
 /// Far out in a continuous tail, below this density, an overflow in the model is ignored.
-const REMOTE: f64 = 1e-14;
+const REMOTE: f64 = 1e-12;
 
 pub(super) struct Walk<'a, T: Float> {
     model: &'a dyn Fn(&Tape<T>) -> Result<()>,
@@ -26,12 +26,19 @@ pub(super) struct Walk<'a, T: Float> {
     integrated: bool,
 }
 
+pub(crate) struct Means {
+    pub sum: Sum,
+    pub runs: u64,
+    /// Whether any draw was continuous.
+    pub integrated: bool,
+}
+
 /// The elements that are fixed so far.
 #[derive(Clone, Copy)]
 struct Path {
     depth: usize,
     continuous: usize,
-    /// The probability of the discrete ones.
+    /// The product of their masses and densities.
     mass: f64,
 }
 
@@ -61,10 +68,9 @@ impl<'a, T: Float> Walk<'a, T> {
         Self { model, measure, tape, runs: 0, max_runs, precision, integrated: false }
     }
 
-    /// The means, and whether they took quadrature.
-    pub fn all(mut self, controls: &Controls) -> Result<(Sum, bool)> {
+    pub fn all(mut self, controls: &Controls) -> Result<Means> {
         let sum = self.outcomes(controls.clone(), Path { depth: 0, continuous: 0, mass: 1.0 })?;
-        Ok((sum, self.integrated))
+        Ok(Means { sum, runs: self.runs, integrated: self.integrated })
     }
 
     fn outcomes(&mut self, controls: Controls, path: Path) -> Result<Sum> {
@@ -196,9 +202,10 @@ impl<'a, T: Float> Walk<'a, T> {
                 let mut term = Sum::default();
                 if density != 0.0 {
                     site.value.as_mut_slice()[index] = x;
-                    match self.element(site, index + 1, path) {
-                        Ok(sum) if density < REMOTE && !sum.is_finite() => {}
-                        Err(error) if density < REMOTE && error.kind() == ErrorKind::Domain => {}
+                    let mass = path.mass * density;
+                    match self.element(site, index + 1, Path { mass, ..path }) {
+                        Ok(sum) if mass < REMOTE && !sum.is_finite() => {}
+                        Err(error) if mass < REMOTE && error.kind() == ErrorKind::Domain => {}
                         sum => term.add(density, &sum?)?,
                     }
                 }

@@ -1,0 +1,113 @@
+//! After a failure, what most likely caused it.
+
+use stochgrad::estimator::Score;
+use stochgrad::inspect::{IsolatedOp, Label, LabelKind, SiteExplanation};
+use stochgrad::{Float, Result, Tape, Tensor};
+
+use super::findings::{Findings, Verdict};
+use super::subject::Subject;
+use super::{Check, Settings, examine};
+
+/// How many replicates are searched for ops and sites, since a branch may hide one.
+const REPLICATES: u64 = 8;
+const MOST_OPS: usize = 500;
+/// The most sites to try under another estimator.
+const MOST_SWAPS: usize = 6;
+
+/// A label that bears on a wrong entry; or else an op that fails alone; or else a site.
+pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) -> Vec<String> {
+    let wrong = findings.ranking().into_iter().filter(|&place| findings.entries[place].is_off());
+    let wrong: Vec<_> =
+        wrong.flat_map(|place| &subject.entries[place]).map(|&i| &subject.coordinates[i]).collect();
+    let bears = |label: &&Label| {
+        label.kind() != LabelKind::Cut || wrong.iter().any(|at| at.name == label.name())
+    };
+    let labels: Vec<String> =
+        subject.seen().labels.iter().filter(bears).take(4).map(Label::to_string).collect();
+    if !labels.is_empty() {
+        return labels;
+    }
+    let run = |replicate| {
+        let mut tape = subject.tape(&subject.controls, subject.params.clone());
+        tape.reset_to(replicate);
+        (subject.model)(&tape).and_then(|()| subject.estimates(&tape)).ok().map(|_| tape)
+    };
+    let tapes: Vec<Tape<T>> =
+        (0..if subject.is_deterministic() { 1 } else { REPLICATES }).filter_map(run).collect();
+    let explanations: Vec<_> = tapes.iter().filter_map(|tape| tape.explain().ok()).collect();
+    let mut sites: Vec<&SiteExplanation> =
+        explanations.iter().flat_map(|found| found.sites()).collect();
+    sites.sort_by_key(|site| site.name());
+    sites.dedup_by_key(|site| site.name());
+    let describe = |site: &SiteExplanation, why: &str| {
+        let (file, line) = (site.location().file(), site.location().line());
+        format!(
+            "{file}:{line}: site `{}`, a {} under {}: {why}",
+            site.name(),
+            site.distribution(),
+            site.estimator()
+        )
+    };
+    let by_op = || {
+        (1..=subject.settings.order)
+            .find_map(|order| tapes.iter().find_map(|tape| wrong_op(tape, order)))
+    };
+    let by_swap = || {
+        let mut others = sites.iter().filter(|site| site.estimator() != "Score").take(MOST_SWAPS);
+        let site = others.find(|site| score_cures(subject, site.name(), findings.draws))?;
+        Some(describe(site, "the check passes with `Score` there"))
+    };
+    let by_share = || {
+        let at = wrong.first()?;
+        let part = |tape: &Tape<T>, site: &str| {
+            let gradients = tape.backward_part(|name| name == Some(site)).ok()?;
+            Some(gradients.get(&at.name).ok()?.as_slice()[at.index].to_f64().abs())
+        };
+        let share = |site: &SiteExplanation| {
+            tapes.iter().filter_map(|tape| part(tape, site.name())).sum::<f64>()
+        };
+        let shares = sites.iter().take(64).map(|site| (site, share(site)));
+        let (site, _) =
+            shares.filter(|&(_, share)| share > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some(describe(site, "it adds the most to the wrong entry, and every op is right by itself"))
+    };
+    let unseen = || {
+        "no op is wrong by itself. Rust code may act on a value from `peek`, which the tape cannot see".into()
+    };
+    vec![by_op().or_else(by_swap).or_else(by_share).unwrap_or_else(unseen)]
+}
+
+fn wrong_op<T: Float>(tape: &Tape<T>, order: usize) -> Option<String> {
+    tape.isolated_ops().iter().take(MOST_OPS).find_map(|op| {
+        let check = Check::new(|t: &Tape| alone(op, t)).order(order).spot_check(6);
+        let (_, findings) = examine(&check.model, &check.settings).ok()?;
+        let entry = findings.derivatives().find(|entry| entry.is_off())?;
+        Some(format!(
+            "{}:{}: the derivative of `{}` is wrong by itself: for a weighted sum of its output, {} is {}; expected {}",
+            op.location().file(),
+            op.location().line(),
+            op.name(),
+            entry.name,
+            crate::text::number(entry.estimate, 7),
+            crate::text::number(entry.truth, 7),
+        ))
+    })
+}
+
+/// A model whose cost is the op's output, weighted unevenly so that errors do not cancel.
+fn alone(op: &IsolatedOp, t: &Tape) -> Result<()> {
+    let output = op.record(t);
+    let weights = Tensor::from_fn(&output.shape()?, |index| (index as f64).cos())?;
+    t.cost(output * t.constant(weights));
+    Ok(())
+}
+
+fn score_cures<T: Float>(subject: &Subject<'_, T>, site: &str, draws: u64) -> bool {
+    let settings = Settings {
+        controls: subject.settings.controls.clone().estimator(site, Score),
+        max_draws: draws.saturating_mul(8).max(1 << 16).min(subject.settings.max_draws),
+        tolerance: Some(subject.tolerances(draws > 0).0 * 4.0),
+        ..subject.settings.clone()
+    };
+    examine(subject.model, &settings).is_ok_and(|(_, findings)| findings.verdict() == Verdict::Pass)
+}
