@@ -6,7 +6,6 @@ mod diagram;
 mod error;
 mod exact;
 mod plot;
-#[expect(dead_code, reason = "the study and the checker come next")]
 mod replicates;
 mod report;
 mod study;

@@ -1,7 +1,7 @@
 //! Runs a model over a range of replicates, on all cores and in constant memory.
 //!
 //! The range is cut into chunks that do not depend on the number of threads. Each chunk gets a new
-//! tape and its own accumulator, and the accumulators merge in order.
+//! tape, or a copy of the plan, and its own accumulator, and the accumulators merge in order.
 
 use std::ops::Range;
 use std::sync::mpsc::sync_channel;
@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use stochgrad::inspect::Label;
-use stochgrad::{Controls, Gradients, Params, Result, Tape};
+use stochgrad::{Controls, Gradients, Params, Plan, Result, Tape};
 
 /// A run is cut into about this many chunks, unless they would be longer than `LONGEST_CHUNK`.
 const CHUNKS: u64 = 64;
@@ -27,13 +27,13 @@ pub(crate) trait Merge: Send {
     fn merge(&mut self, later: Self);
 }
 
-/// A summary of the costs and gradients of some replicates.
+/// A summary of the gradients of some replicates.
 pub(crate) trait Accumulator: Merge {
-    /// Takes in the next replicate. In a forward run `gradient` is empty.
-    fn add(&mut self, replicate: u64, cost: f64, gradient: &[f64]);
+    /// Takes in the next few replicates: for each entry of the flat gradient, its value in each.
+    fn add<'v>(&mut self, entries: impl Iterator<Item = &'v [f64]>);
 
-    /// Learns that a chunk of so many replicates took one thread so long.
-    fn timed(&mut self, _replicates: u64, _seconds: f64) {}
+    /// Learns that a chunk of so many replicates took one thread so long, by a plan or eagerly.
+    fn timed(&mut self, replicates: u64, seconds: f64, is_planned: bool);
 }
 
 /// A model, and all that is set from outside it.
@@ -79,48 +79,45 @@ impl<'a> Replicates<'a> {
         (self.model)(&tape).map(|()| tape)
     }
 
-    /// The costs alone. No derivative is taken and nothing is lowered.
-    pub fn costs<A: Accumulator>(
-        &self,
-        range: Range<u64>,
-        empty: impl Fn() -> A + Sync,
-    ) -> Result<A> {
-        self.tapes(range, false, empty, |total, tape| {
-            total.add(tape.replicate(), tape.total_cost()?, &[]);
-            Ok(())
-        })
-    }
-
-    /// The costs and flat gradients. `empty` is told the length of a gradient. If the replicates add
-    /// a parameter to `survey`, they are run again, so that all gradients have its final layout.
+    /// The flat gradients: by a plan where the model allows one, and otherwise eagerly. `empty` is told
+    /// their length. If the replicates add to `survey` they are run again, so that all have its layout.
     pub fn gradients<A: Accumulator>(
         &self,
         range: Range<u64>,
         survey: &mut Survey,
         empty: impl Fn(usize) -> A + Sync,
     ) -> Result<A> {
-        survey.merge(
-            self.eager(
-                range.start..range.end.min(range.start.saturating_add(1)),
-                survey,
-                empty(survey.len()),
-            )?
-            .1,
-        );
+        let first = self.run(0)?;
+        let gradients = first.backward()?;
+        survey.note(&first, &gradients);
+        let trial = chunk_size(&range, false).min(256);
+        if let Some((plan, studied)) = self.plan(trial, survey, &gradients) {
+            return self.in_chunks(range, survey.remembers, |chunk| {
+                planned(plan.clone(), &studied, chunk, survey.remembers, empty(survey.len()))
+            });
+        }
         loop {
             let known = &*survey;
-            let (total, found) = self.in_chunks(range.clone(), known.remembers, |chunk| {
-                let (count, start) = (chunk.end - chunk.start, Instant::now());
-                let (mut total, found) = self.eager(chunk, known, empty(known.len()))?;
-                total.timed(count, start.elapsed().as_secs_f64());
-                Ok((total, found))
-            })?;
+            let work = |chunk| self.eager(chunk, known, empty(known.len()));
+            let (total, found) = self.in_chunks(range.clone(), known.remembers, work)?;
             let before = (survey.params.len(), survey.remembers);
             survey.merge(found);
             if before == (survey.params.len(), survey.remembers) {
                 return Ok(total);
             }
         }
+    }
+
+    /// The model's plan, with whether each entry of its gradient is one of the survey's.
+    fn plan(&self, trial: u64, survey: &Survey, first: &Gradients) -> Option<(Plan, Vec<bool>)> {
+        let mut plan = self.tape().plan_checked(self.model).ok()?;
+        if !survey.remembers {
+            // The lanes are built on first use. Here that is once for all clones, and is not timed.
+            plan.run_many(0..trial, |_| ()).ok()?;
+        }
+        let entries = first.iter().map(|(name, value)| vec![!first.is_fitted(name); value.len()]);
+        let studied: Vec<bool> = entries.flatten().collect();
+        (studied.iter().filter(|&&is| is).count() == survey.len()).then_some((plan, studied))
     }
 
     /// Hands `visit` the tape of each replicate, just after the model has run. With `remembers`,
@@ -134,7 +131,7 @@ impl<'a> Replicates<'a> {
     ) -> Result<A> {
         self.in_chunks(range, remembers, |chunk| {
             let mut total = empty();
-            self.each(chunk, remembers, |tape| visit(&mut total, tape)).map(|()| total)
+            self.each(chunk, remembers, |tape| visit(&mut total, tape)).map(|_| total)
         })
     }
 
@@ -145,34 +142,37 @@ impl<'a> Replicates<'a> {
         mut total: A,
     ) -> Result<(A, Survey)> {
         let (mut found, mut flat) = (known.clone(), Vec::new());
-        self.each(chunk, known.remembers, |tape| {
+        self.each(chunk.clone(), known.remembers, |tape| {
             let gradients = tape.backward()?;
             found.note(tape, &gradients);
             known.flatten(&gradients, &mut flat)?;
-            total.add(tape.replicate(), gradients.cost(), &flat);
+            total.add(flat.chunks(1));
             Ok(())
-        })?;
+        })
+        .map(|seconds| total.timed(chunk.end - chunk.start, seconds, false))?;
         Ok((total, found))
     }
 
+    /// Visits each replicate, and gives the seconds that they took.
     fn each(
         &self,
         chunk: Range<u64>,
         remembers: bool,
         mut visit: impl FnMut(&Tape) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<f64> {
         let mut tape = self.tape();
-        for back in (1..=if remembers { chunk.start % BLOCK + WARM_UP } else { 0 }).rev() {
-            tape.reset_to(chunk.start.wrapping_sub(back));
+        for replicate in warm_up(&chunk, remembers) {
+            tape.reset_to(replicate);
             (self.model)(&tape)?;
             tape.backward()?;
         }
+        let start = Instant::now();
         for replicate in chunk {
             tape.reset_to(replicate);
             (self.model)(&tape)?;
             visit(&tape)?;
         }
-        Ok(())
+        Ok(start.elapsed().as_secs_f64())
     }
 
     /// Deals the chunks to the threads in turn, and merges them in the same turn. The error is that
@@ -186,12 +186,11 @@ impl<'a> Replicates<'a> {
         if range.is_empty() {
             return work(range.start..range.start);
         }
-        let length = range.end - range.start;
-        let size = if remembers { BLOCK } else { (length / CHUNKS).clamp(1, LONGEST_CHUNK) };
+        let size = chunk_size(&range, remembers);
         let places = range.start / size..range.end.div_ceil(size);
         let chunk = |i: u64| range.start.max(i * size)..range.end.min(size.saturating_mul(i + 1));
         let threads = (places.end - places.start).min(stochgrad::threads() as u64);
-        let bar = progress_bar(&self.title, length);
+        let bar = progress_bar(&self.title, range.end - range.start);
         std::thread::scope(|scope| {
             let spawn = |thread: u64| {
                 let (sender, receiver) = sync_channel(2);
@@ -215,6 +214,37 @@ impl<'a> Replicates<'a> {
             total.map_or_else(|| work(range.start..range.start), Ok)
         })
     }
+}
+
+/// A power of two, so that a plan's lanes come out full.
+fn chunk_size(range: &Range<u64>, remembers: bool) -> u64 {
+    let share = (range.end - range.start) / CHUNKS;
+    if remembers { BLOCK } else { share.min(LONGEST_CHUNK).next_power_of_two() }
+}
+
+/// The replicates that moving averages learn from before a chunk.
+fn warm_up(chunk: &Range<u64>, remembers: bool) -> impl Iterator<Item = u64> + use<> {
+    let (start, count) = (chunk.start, if remembers { chunk.start % BLOCK + WARM_UP } else { 0 });
+    (1..=count).rev().map(move |back| start.wrapping_sub(back))
+}
+
+fn planned<A: Accumulator>(
+    mut plan: Plan,
+    studied: &[bool],
+    chunk: Range<u64>,
+    remembers: bool,
+    mut total: A,
+) -> Result<A> {
+    for replicate in warm_up(&chunk, remembers) {
+        plan.reset_to(replicate);
+        plan.run()?;
+    }
+    let (count, start) = (chunk.end - chunk.start, Instant::now());
+    plan.run_many(chunk, |block| {
+        total.add(block.gradient().zip(studied).filter_map(|(entry, &is)| is.then_some(entry)));
+    })?;
+    total.timed(count, start.elapsed().as_secs_f64(), true);
+    Ok(total)
 }
 
 /// It draws on standard error, and only if that is a terminal.
@@ -255,7 +285,7 @@ impl Survey {
     }
 
     /// Takes in what one replicate shows.
-    pub fn note(&mut self, tape: &Tape, gradients: &Gradients) {
+    fn note(&mut self, tape: &Tape, gradients: &Gradients) {
         let is_new = |name: &str| !self.params.contains(name) && !gradients.is_fitted(name);
         let mut params = Params::new();
         if gradients.iter().any(|(name, _)| is_new(name)) {

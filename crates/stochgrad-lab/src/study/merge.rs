@@ -122,7 +122,6 @@ impl Measured {
         }
         other.biased.retain(|label| !self.biased.contains(label));
         self.biased.extend(other.biased);
-        self.planned &= other.planned;
         self.timing.merge(other.timing);
         let mut details = Details { split: take(&mut self.split), draws: take(&mut self.draws) };
         details.merge(Details { split: other.split, draws: other.draws });

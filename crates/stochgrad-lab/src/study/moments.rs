@@ -27,6 +27,17 @@ impl Moments {
         Self { count, mean: x, ..Self::default() }
     }
 
+    #[inline]
+    fn of(xs: &[f64]) -> Self {
+        if let [x] = *xs {
+            return Self::repeated(x, 1);
+        }
+        let mean = xs.iter().sum::<f64>() / xs.len() as f64;
+        let add = |[m2, m3, m4]: [f64; 3], d: f64| [m2 + d * d, m3 + d * d * d, m4 + (d * d) * (d * d)];
+        let [m2, m3, m4] = xs.iter().map(|x| x - mean).fold([0.0; 3], add);
+        Self { count: xs.len() as u64, mean, m2, m3, m4 }
+    }
+
     pub fn mean(&self) -> Measurement {
         Measurement { value: self.mean, error: (self.variance().value / self.count as f64).sqrt() }
     }
@@ -48,9 +59,13 @@ impl Moments {
 impl Merge for Moments {
     #[inline]
     fn merge(&mut self, later: Self) {
+        if self.count == 0 {
+            *self = later;
+            return;
+        }
         let count = self.count + later.count;
         let gap = later.mean - self.mean;
-        let step = gap * (later.count as f64 / count.max(1) as f64);
+        let step = gap * (later.count as f64 / count as f64);
         let moved = |side: &Self, d: f64| {
             let Self { m2, m3, m4, .. } = *side;
             let n = side.count as f64;
@@ -77,6 +92,8 @@ pub(super) struct Timing {
     pub chunks: u64,
     /// Each chunk counts once for each of its replicates.
     pub seconds: Moments,
+    /// Whether a plan ran the replicates.
+    pub planned: bool,
 }
 
 impl Timing {
@@ -89,6 +106,7 @@ impl Timing {
 impl Merge for Timing {
     fn merge(&mut self, later: Self) {
         self.chunks += later.chunks;
+        self.planned |= later.planned;
         self.seconds.merge(later.seconds);
     }
 }
@@ -106,15 +124,13 @@ impl Tally {
 }
 
 impl Accumulator for Tally {
-    fn add(&mut self, _: u64, _: f64, gradient: &[f64]) {
-        for (entry, &x) in self.entries.iter_mut().zip(gradient) {
-            entry.merge(Moments::repeated(x, 1));
-        }
+    fn add<'v>(&mut self, entries: impl Iterator<Item = &'v [f64]>) {
+        self.entries.iter_mut().zip(entries).for_each(|(entry, xs)| entry.merge(Moments::of(xs)));
     }
 
-    fn timed(&mut self, replicates: u64, seconds: f64) {
+    fn timed(&mut self, replicates: u64, seconds: f64, planned: bool) {
         let seconds = Moments::repeated(seconds / replicates as f64, replicates);
-        self.timing.merge(Timing { chunks: 1, seconds });
+        self.timing.merge(Timing { chunks: 1, seconds, planned });
     }
 }
 

@@ -87,8 +87,6 @@ pub(super) struct Measured {
     pub moments: ByEntry<Moments>,
     pub exact: Exactness,
     pub timing: Timing,
-    /// Whether it ran as a plan.
-    pub planned: bool,
     pub split: Split,
     /// By entry, the estimates of the first replicates.
     pub draws: BTreeMap<String, Reals>,

@@ -129,9 +129,7 @@ fn measure(
     groups: &Groups,
     survey: &mut Survey,
 ) -> Result<Measured> {
-    let first = variant.run(0)?;
-    survey.note(&first, &first.backward()?);
-    let sites = sites(&first)?;
+    let sites = sites(&variant.run(0)?)?;
     let tally = variant.gradients(study.range.clone(), survey, Tally::new)?;
     let exact = match (study.enumerates, survey.remembers) {
         (false, _) => Exactness::Unknown("the study asked for sampling".into()),
@@ -146,7 +144,6 @@ fn measure(
         moments: by_entry(&survey.params, tally.entries),
         exact,
         timing: tally.timing,
-        planned: false,
         split,
         draws,
     })

@@ -8,7 +8,7 @@ use stochgrad::Result;
 use super::record::{Comparison, Exactness, Outcome, Point, Row};
 use super::run::DETAILED;
 use super::summary::{SETTLED, Scope};
-use super::{Measurement, Summary};
+use super::{Measurement, Summary, listed};
 use crate::text::printable;
 use crate::{Cell, Table};
 
@@ -193,6 +193,12 @@ impl Comparison {
             {
                 notes.push(format!("Sampled, not exact: {reason}."));
             }
+        }
+        let rows = self.points.iter().flat_map(|point| &point.rows);
+        let eager = rows.filter(|row| row.measured().is_some_and(|measured| !measured.timing.planned));
+        let eager = distinct(eager.map(|row| row.label.clone()).collect());
+        if !eager.is_empty() {
+            notes.push(format!("Timed on the eager tape, for want of a plan: {}.", listed(eager)));
         }
         if self.ranges[0].start >= DETAILED {
             notes.push(format!(
