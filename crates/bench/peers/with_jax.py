@@ -2,6 +2,7 @@
 
 from worker import CHAIN_AT, Arrays, Case, Step, serve  # isort: skip
 
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import count
@@ -16,6 +17,8 @@ Losses = tuple[Array, Array]  # what is differentiated, and the loss that it sta
 State = tuple[Params, Params, Params, Array]
 # Handing a call to another thread costs more than the scalar workloads do.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
+# The fastest generator on a CPU: with JAX's default, threefry2x32, `chain` takes twice as long.
+jax.config.update("jax_default_prng_impl", os.environ.get("JAX_DEFAULT_PRNG_IMPL", "philox2x32"))
 
 
 def mlp(p: Params, name: str, x: Array, activation: Callable[[Array], Array]) -> Array:

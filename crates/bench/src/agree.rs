@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use stochgrad::Plan;
 use stochgrad::prelude::*;
 
 use crate::case::{Case, Form, Peer, Workload};
@@ -13,15 +14,50 @@ use crate::{Fallible, models};
 
 type Arrays = BTreeMap<String, Vec<f64>>;
 
-/// The replicates that are compared, for the workloads that are small enough to have several.
+/// The replicates of `chain-many` that are compared.
 const CHAINS: u64 = 256;
 
 /// What a peer needs to repeat one of our gradients, and what it should then find.
 pub struct Reference {
     case: Case,
     inputs: Arrays,
+    /// The eager tape's, and then the plan's if the workload has one.
+    outcomes: Vec<Outcome>,
+}
+
+/// A mean over replicates.
+#[derive(Default)]
+struct Outcome {
     loss: f64,
     gradient: Arrays,
+}
+
+impl Outcome {
+    fn add<T: Float>(&mut self, gradients: &Gradients<T>, weight: f64) {
+        self.loss += weight * gradients.cost();
+        for (name, slopes) in arrays(gradients.iter()) {
+            let means = self.gradient.entry(name).or_insert_with(|| vec![0.0; slopes.len()]);
+            means.iter_mut().zip(slopes).for_each(|(mean, slope)| *mean += weight * slope);
+        }
+    }
+
+    fn planned<T: Float>(mut plan: Plan<T>, replicates: u64) -> Result<Self> {
+        let mut outcome = Self::default();
+        if replicates == 1 {
+            outcome.add(plan.run()?, 1.0);
+            return Ok(outcome);
+        }
+        // The parameters of a chain are scalars, so each has one row.
+        let names: Vec<_> = arrays(plan.params().iter()).into_keys().collect();
+        let share = |values: &[f64]| values.iter().sum::<f64>() / replicates as f64;
+        plan.run_many(0..replicates, |block| {
+            outcome.loss += share(block.costs());
+            for (name, slopes) in names.iter().zip(block.gradient()) {
+                outcome.gradient.entry(name.clone()).or_insert(vec![0.0])[0] += share(slopes);
+            }
+        })?;
+        Ok(outcome)
+    }
 }
 
 fn numbers<T: Float>(tensor: &Tensor<T>) -> Vec<f64> {
@@ -51,35 +87,33 @@ fn noise<T: Float>(t: &Tape<T>) -> Result<Vec<f64>> {
 }
 
 impl Reference {
-    pub fn new(case: Case, _: Form) -> Result<Self> {
+    pub fn new(case: Case) -> Result<Self> {
         if case.workload.trains() {
             let x = models::images(case)?;
-            let mut reference = Self::eager(case, &models::network(case, x.clone()), 1)?;
+            let mut reference = Self::of(case, &models::network(case, x.clone()), 1)?;
             reference.inputs.insert("x".into(), numbers(&x));
             return Ok(reference);
         }
         let replicates = if case.workload == Workload::ChainMany { CHAINS } else { 1 };
-        Self::eager(case, &models::graph(case)?, replicates)
+        Self::of(case, &models::graph(case)?, replicates)
     }
 
     /// The mean over the first replicates.
-    fn eager<T: Float>(case: Case, model: &models::Model<T>, replicates: u64) -> Result<Self> {
-        let (mut t, weight) = (Tape::seeded(SEED), (replicates as f64).recip());
-        let (mut all_noise, mut loss, mut gradient) = (Vec::new(), 0.0, Arrays::new());
+    fn of<T: Float>(case: Case, model: &models::Model<T>, replicates: u64) -> Result<Self> {
+        let (mut t, mut eager, mut all_noise) =
+            (Tape::seeded(SEED), Outcome::default(), Vec::new());
         for replicate in 0..replicates {
             t.reset_to(replicate);
             model(&t)?;
-            let gradients = t.backward()?;
+            eager.add(&t.backward()?, (replicates as f64).recip());
             all_noise.extend(noise(&t)?);
-            loss += weight * gradients.cost();
-            for (name, slopes) in arrays(gradients.iter()) {
-                let means = gradient.entry(name).or_insert_with(|| vec![0.0; slopes.len()]);
-                means.iter_mut().zip(slopes).for_each(|(mean, slope)| *mean += weight * slope);
-            }
         }
-        let mut inputs = arrays(t.declared_params().iter());
+        let (mut inputs, mut outcomes) = (arrays(t.declared_params().iter()), vec![eager]);
         inputs.insert("noise".into(), all_noise);
-        Ok(Self { case, inputs, loss, gradient })
+        if case.workload.forms().contains(&Form::Planned) {
+            outcomes.push(Outcome::planned(Tape::seeded(SEED).plan(model)?, replicates)?);
+        }
+        Ok(Self { case, inputs, outcomes })
     }
 
     /// The relative errors of the peer's loss and of its worst parameter's gradient, or an error if
@@ -91,12 +125,15 @@ impl Reference {
             fs::write(folder.join(format!("{name}.input")), bytes)?;
         }
         let loss = worker.ask(format_args!("check {} {}", self.case, folder.display()))?;
-        let mut errors = [distance(&[self.loss], &[loss]), 0.0];
-        for (name, ours) in &self.gradient {
-            let bytes = fs::read(folder.join(format!("{name}.gradient")))?;
-            let theirs: Vec<_> =
-                bytes.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect();
-            errors[1] = distance(ours, &theirs).max(errors[1]);
+        let mut errors = [0.0; 2];
+        for outcome in &self.outcomes {
+            errors[0] = distance(&[outcome.loss], &[loss]).max(errors[0]);
+            for (name, ours) in &outcome.gradient {
+                let bytes = fs::read(folder.join(format!("{name}.gradient")))?;
+                let theirs: Vec<_> =
+                    bytes.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect();
+                errors[1] = distance(ours, &theirs).max(errors[1]);
+            }
         }
         fs::remove_dir_all(folder)?;
 
@@ -140,9 +177,11 @@ mod tests {
 
     #[test]
     fn the_walk_has_the_score_gradient_of_its_own_coins() -> Result<()> {
-        let walk = Reference::new(Workload::Walk.standard(), Form::Eager)?;
+        let walk = Reference::new(Workload::Walk.standard())?;
         let (n, p) = (walk.inputs["noise"].len() as f64 - 1.0, 1.0 / (1.0 + (-2.0f64).exp()));
-        assert!(distance(&walk.gradient["a"], &[0.5 * n * n * (n * (1.0 - p) - p)]) < 1e-12);
+        assert!(
+            distance(&walk.outcomes[0].gradient["a"], &[0.5 * n * n * (n * (1.0 - p) - p)]) < 1e-12
+        );
         Ok(())
     }
 }

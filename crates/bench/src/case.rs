@@ -63,7 +63,11 @@ impl Workload {
 
     /// The ways in which stochgrad runs it.
     pub fn forms(self) -> &'static [Form] {
-        &[Form::Eager]
+        match self {
+            Self::Vae | Self::Iwae | Self::Sbn | Self::Chain => &[Form::Eager, Form::Planned],
+            Self::ChainMany => &[Form::Planned],
+            Self::Walk | Self::Gamma | Self::ScoreChain => &[Form::Eager],
+        }
     }
 
     /// How many times as fast as a peer it should be. `None` for the peer means the faster one.
@@ -111,8 +115,8 @@ impl Case {
     }
 
     /// How many chains `chain-many` runs in a step.
-    pub fn replicates(self) -> usize {
-        (10_000_000 / self.size).max(1)
+    pub fn replicates(self) -> u64 {
+        (10_000_000 / self.size as u64).max(1)
     }
 
     /// Its name in a table, with the sizes that are not standard.

@@ -3,8 +3,13 @@
 use std::collections::HashMap;
 use std::hint::black_box;
 use std::io::stdin;
+use std::iter::repeat_with;
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Instant;
 
+use stochgrad::Plan;
 use stochgrad::prelude::*;
 
 use crate::case::{Case, Form, Workload};
@@ -17,19 +22,26 @@ pub type Step = Box<dyn FnMut() -> Result<usize>>;
 
 /// Sets a case up, and takes its first step.
 pub fn warm(case: Case, form: Form) -> Result<Step> {
-    let mut step =
-        if case.workload.trains() { training(case, form) } else { gradients(case, form) }?;
+    let mut step = match case.workload {
+        Workload::ChainMany => replicates(case),
+        workload if workload.trains() => training(case, form),
+        _ => gradients(case, form),
+    }?;
     step()?;
     Ok(step)
 }
 
-fn training(case: Case, _: Form) -> Result<Step> {
+fn training(case: Case, form: Form) -> Result<Step> {
     let model = models::network(case, models::images(case)?);
     let (mut t, mut adam) = (Tape::seeded(SEED), Optimizer::adam(1e-3));
+    if form == Form::Planned {
+        let mut plan = t.plan(model)?;
+        return Ok(Box::new(move || adam.step_plan(&mut plan).map(|_| 1)));
+    }
     Ok(Box::new(move || adam.step(&mut t, &model).map(|_| 1)))
 }
 
-fn gradients(case: Case, _: Form) -> Result<Step> {
+fn gradients(case: Case, form: Form) -> Result<Step> {
     // Short gradients are timed by the hundred, so that the median is not that of a short walk.
     let (calls, units) = match case.workload {
         Workload::Gamma => (1, case.size),
@@ -37,6 +49,15 @@ fn gradients(case: Case, _: Form) -> Result<Step> {
         _ => (100, 100),
     };
     let (model, mut t) = (models::graph(case)?, Tape::new(SEED));
+    if form == Form::Planned {
+        let mut plan = t.plan(model)?;
+        return Ok(Box::new(move || {
+            for _ in 0..calls {
+                black_box(plan.run()?);
+            }
+            Ok(units)
+        }));
+    }
     Ok(Box::new(move || {
         for _ in 0..calls {
             model(&t)?;
@@ -44,6 +65,32 @@ fn gradients(case: Case, _: Form) -> Result<Step> {
             t.reset();
         }
         Ok(units)
+    }))
+}
+
+/// Sums the gradient over many replicates. Each thread has a plan, and takes shares as it comes.
+fn replicates(case: Case) -> Result<Step> {
+    const SHARE: u64 = 2048;
+    let mut plans = vec![Tape::new(SEED).plan(models::graph(case)?)?; stochgrad::threads()];
+    let mut end = 0;
+    Ok(Box::new(move || {
+        let next = AtomicU64::new(end);
+        end += case.replicates();
+        let work = |plan: &mut Plan| {
+            let shares = repeat_with(|| next.fetch_add(SHARE, Relaxed));
+            shares.take_while(|&first| first < end).try_for_each(|first| {
+                plan.run_many(first..end.min(first + SHARE), |block| {
+                    block.gradient().for_each(|slopes| _ = black_box(slopes.iter().sum::<f64>()));
+                })
+            })
+        };
+        thread::scope(|scope| {
+            let running: Vec<_> = plans.iter_mut().map(|plan| scope.spawn(|| work(plan))).collect();
+            running
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
+        Ok(case.replicates() as usize)
     }))
 }
 

@@ -201,8 +201,8 @@ fn agree(bench: &mut Bench) -> Fallible<()> {
     let folder = target_folder()?.join(format!("peers-arrays-{}", process::id()));
     let columns = ["Workload", "PyTorch's loss", "Its gradient", "JAX's loss", "Its gradient"];
     heading("Relative differences on shared weights and noise", &columns);
-    for (case, form) in bench.fastest_forms() {
-        let reference = Reference::new(case, form)?;
+    for case in bench.cases() {
+        let reference = Reference::new(case)?;
         let mut cells = vec![case.label()];
         for peer in Peer::BOTH {
             let worker = bench.worker(Side::Peer(peer), bench.options.threads[0])?;
