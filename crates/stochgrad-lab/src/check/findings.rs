@@ -42,6 +42,8 @@ pub struct CheckedEntry {
     pub(super) order: usize,
     pub(super) estimate: f64,
     pub(super) truth: f64,
+    /// How far off `truth` may be by itself.
+    pub(super) truth_error: f64,
     pub(super) margin: f64,
     /// What a gap must pass, beside the margin, to convict.
     pub(super) doubt: f64,

@@ -11,6 +11,7 @@ mod sampler;
 mod subject;
 mod summed;
 mod tally;
+mod truth;
 
 use std::fmt;
 
@@ -52,6 +53,7 @@ struct Settings<T: Float> {
     order: usize,
     controls: Controls,
     params: Params<T>,
+    first_look: u64,
     max_draws: u64,
     max_runs: u64,
     node_limit: usize,
@@ -76,6 +78,7 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
             order: 1,
             controls: Controls::new(),
             params: Params::new(),
+            first_look: sampled::FIRST_LOOK,
             max_draws: 10_000_000,
             max_runs: 200_000,
             node_limit: NODE_LIMIT,
@@ -216,10 +219,18 @@ impl<T: Float> Settings<T> {
     }
 }
 
-/// Compares the two sides. A branch may declare a new parameter at any time, and then it starts again.
 fn examine<'a, T: Float>(
     model: &'a Model<'a, T>,
     settings: &'a Settings<T>,
+) -> Result<(Subject<'a, T>, Findings)> {
+    examine_by(model, settings, compare)
+}
+
+/// Compares the two sides. A branch may declare a new parameter at any time, and then it starts again.
+fn examine_by<'a, T: Float>(
+    model: &'a Model<'a, T>,
+    settings: &'a Settings<T>,
+    compare: fn(&Subject<'_, T>) -> Result<Findings>,
 ) -> Result<(Subject<'a, T>, Findings)> {
     let mut subject = Subject::new(model, settings);
     loop {

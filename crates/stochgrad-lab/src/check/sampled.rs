@@ -13,7 +13,7 @@ use super::tally::{Tally, critical_value};
 use crate::exact::epsilon;
 use crate::replicates::{Merge, Replicates};
 
-const FIRST_LOOK: u64 = 4096;
+pub(super) const FIRST_LOOK: u64 = 4096;
 /// The rate of false alarms is shared among this many looks at the tallies.
 const MOST_LOOKS: u32 = 48;
 /// The first step, as a share of a parameter's scale.
@@ -37,7 +37,7 @@ pub(super) fn compare<T: Float>(
     let mut trial = Trial::new(subject, truth, steps);
     let (mut tallies, mut drawn, mut looks) = (trial.empty(), 0, 0);
     loop {
-        let batch = tallies.count.max(FIRST_LOOK).min(settings.max_draws - drawn);
+        let batch = tallies.count.max(settings.first_look).min(settings.max_draws - drawn);
         let fresh = runner.in_chunks(drawn..drawn + batch, false, |chunk| trial.run(chunk))?;
         if fresh.outside.is_empty() {
             tallies.merge(fresh);
@@ -89,6 +89,7 @@ struct Sides {
     estimate: Tally,
     /// The estimate less the finite difference.
     gap: Tally,
+    difference: Tally,
     removed: Tally,
     kink: Tally,
 }
@@ -107,6 +108,7 @@ impl Merge for Tallies {
         for (own, later) in self.entries.iter_mut().zip(&later.entries) {
             own.estimate.merge(&later.estimate);
             own.gap.merge(&later.gap);
+            own.difference.merge(&later.difference);
             own.removed.merge(&later.removed);
             own.kink.merge(&later.kink);
         }
@@ -152,7 +154,8 @@ impl<'s, 'a, T: Float> Trial<'s, 'a, T> {
 
     fn empty(&self) -> Tallies {
         let none = Tally::EMPTY;
-        let sides = Sides { estimate: none, gap: none, removed: none, kink: none };
+        let sides =
+            Sides { estimate: none, gap: none, difference: none, removed: none, kink: none };
         Tallies { count: 0, entries: vec![sides; self.subject.entries.len()], outside: Vec::new() }
     }
 
@@ -189,6 +192,7 @@ impl<'s, 'a, T: Float> Trial<'s, 'a, T> {
                 };
                 let difference = Difference::of(stencil.each_ref().map(quotient));
                 sides.gap.add(estimate - difference.value);
+                sides.difference.add(difference.value);
                 sides.removed.add(difference.removed);
                 sides.kink.add(difference.kink);
             }
@@ -217,7 +221,7 @@ impl<'s, 'a, T: Float> Trial<'s, 'a, T> {
         // An event that is rarer than this may not have happened yet.
         let unseen = z * z / 2.0 / tallies.count as f64;
         let judge = |(index, (entry, sides)): (usize, (&Vec<usize>, &Sides))| {
-            let Sides { estimate, gap, removed, kink } = sides;
+            let Sides { estimate, gap, difference, removed, kink } = sides;
             if let Some(truth) = self.truth.map(|truth| &truth[index]) {
                 let found = subject.entry(
                     entry,
@@ -235,6 +239,9 @@ impl<'s, 'a, T: Float> Trial<'s, 'a, T> {
                 + unseen * (cost.range() / volume + cost.peak());
             CheckedEntry {
                 doubt,
+                truth_error: difference.margin(1.0)
+                    + beyond_noise(removed, z)
+                    + beyond_noise(kink, z),
                 ..subject.entry(entry, estimate.mean, estimate.mean - gap.mean, margin)
             }
         };

@@ -225,7 +225,8 @@ impl<'a, T: Float> Subject<'a, T> {
         let rounding =
             epsilon::<T>().sqrt().clamp(1e-7, 2e-4) * truth.abs() + 64.0 * epsilon::<T>();
         let margin = margin + rounding.max(0.0);
-        CheckedEntry { name, order: entry.len(), estimate, truth, margin, doubt: 0.0, kink: 0.0 }
+        let (order, truth_error) = (entry.len(), margin);
+        CheckedEntry { name, order, estimate, truth, truth_error, margin, doubt: 0.0, kink: 0.0 }
     }
 
     /// The share of the largest entry, and the absolute floor, that a pass must rule out.

@@ -86,6 +86,12 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
     }
 }
 
+/// The exact differences, with no estimate beside them.
+pub(super) fn true_side<T: Float>(subject: &Subject<'_, T>) -> Result<Vec<CheckedEntry>> {
+    let mut costs = Costs::new(subject)?;
+    subject.entries.iter().map(|entry| costs.derivative(entry, None)).collect()
+}
+
 fn exact<'a, T: Float>(
     subject: &Subject<'a, T>,
     controls: &Controls,

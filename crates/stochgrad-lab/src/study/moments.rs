@@ -33,7 +33,8 @@ impl Moments {
             return Self::repeated(x, 1);
         }
         let mean = xs.iter().sum::<f64>() / xs.len() as f64;
-        let add = |[m2, m3, m4]: [f64; 3], d: f64| [m2 + d * d, m3 + d * d * d, m4 + (d * d) * (d * d)];
+        let add =
+            |[m2, m3, m4]: [f64; 3], d: f64| [m2 + d * d, m3 + d * d * d, m4 + (d * d) * (d * d)];
         let [m2, m3, m4] = xs.iter().map(|x| x - mean).fold([0.0; 3], add);
         Self { count: xs.len() as u64, mean, m2, m3, m4 }
     }

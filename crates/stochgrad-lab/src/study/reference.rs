@@ -1,22 +1,58 @@
 //! What the replicates are compared with: the true gradient, and an estimator's exact moments.
 
-use stochgrad::{Params, Result, Tape};
+use stochgrad::estimator::Score;
+use stochgrad::{Controls, Params, Result, Tape};
 
 use super::record::{ByEntry, ExactMoments, Reference, by_entry};
 use super::{Measurement, Study, misuse};
-use crate::Exact;
 use crate::replicates::{Replicates, Survey};
+use crate::{Check, Exact};
+
+/// Each entry costs four runs of the model for each replicate.
+const MOST_ENTRIES: usize = 100;
+const MOST_DIFFERENCES: u64 = 1 << 18;
+const MOST_REPLICATES: u64 = 1 << 16;
 
 #[track_caller]
-pub(super) fn gradient(
-    study: &Study<'_>,
-    _plain: &Replicates<'_>,
-    params: &Params,
-) -> Result<Reference> {
+pub(super) fn gradient(study: &Study<'_>, all: &Survey) -> Result<Reference> {
     if let Some(given) = &study.reference {
-        return self::given(given, params);
+        return self::given(given, &all.params);
     }
-    Ok(Reference { method: "none was given".into(), gradient: Default::default() })
+    let unknown = |why: &str| {
+        Ok(Reference { method: format!("unknown, since {why}"), gradient: ByEntry::new() })
+    };
+    match all.len() {
+        0 => return unknown("there is no gradient to compare"),
+        1..=MOST_ENTRIES => {}
+        _ => {
+            return unknown(&format!("it has over {MOST_ENTRIES} entries; give it by `reference`"));
+        }
+    }
+    let draws = (study.range.end - study.range.start)
+        .min(MOST_REPLICATES)
+        .min(MOST_DIFFERENCES / all.len() as u64);
+    let differences = |controls| {
+        let check = Check::new(&*study.model).controls(controls).params(study.params.clone());
+        check.seed(study.seed).node_limit(study.node_limit).max_draws(draws).true_gradient()
+    };
+    // The checker needs some estimator that the engine accepts. The differences do not depend on it.
+    let found = differences(Controls::new())
+        .or_else(|_| differences(Controls::new().estimator_everywhere(Score)));
+    let (method, slopes) = match found {
+        Ok((0, slopes)) => ("finite differences of the exact expected cost".into(), slopes),
+        Ok((draws, slopes)) => {
+            (format!("finite differences, sampled over {draws} replicates"), slopes)
+        }
+        Err(error) => return unknown(&format!("finite differences failed: {error}")),
+    };
+    let mut gradient = ByEntry::new();
+    for slope in slopes.into_iter().filter(|slope| all.params.contains(&slope.param)) {
+        gradient
+            .entry(slope.param)
+            .or_default()
+            .push(Measurement { value: slope.value, error: slope.error });
+    }
+    Ok(Reference { method, gradient })
 }
 
 #[track_caller]

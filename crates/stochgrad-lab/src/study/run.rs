@@ -41,7 +41,7 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
     };
     let default = [("as written".to_owned(), Controls::new())];
     let variants = if study.variants.is_empty() { &default } else { &study.variants[..] };
-    let plain = with("reference", &Controls::new());
+    let plain = with("", &Controls::new());
     let mut pilot = Pilot::default();
     (0..PILOT).try_for_each(|replicate| pilot.look(&plain, replicate))?;
     let fingerprint = pilot.costs / PILOT as f64;
@@ -70,7 +70,7 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         all.merge(survey);
         rows.push(row);
     }
-    let reference = reference::gradient(study, &plain, &all.params)?;
+    let reference = reference::gradient(study, &all)?;
     let param = |(name, value): (&str, &stochgrad::Tensor)| {
         (name.to_owned(), Param { shape: value.shape().to_vec(), value: Reals(value.to_vec()) })
     };

@@ -195,7 +195,8 @@ impl Comparison {
             }
         }
         let rows = self.points.iter().flat_map(|point| &point.rows);
-        let eager = rows.filter(|row| row.measured().is_some_and(|measured| !measured.timing.planned));
+        let eager =
+            rows.filter(|row| row.measured().is_some_and(|measured| !measured.timing.planned));
         let eager = distinct(eager.map(|row| row.label.clone()).collect());
         if !eager.is_empty() {
             notes.push(format!("Timed on the eager tape, for want of a plan: {}.", listed(eager)));
