@@ -69,7 +69,9 @@ pub(crate) fn number(x: f64, digits: usize) -> String {
     if !(1e-3..1e6).contains(&x.abs()) {
         return format!("{x:.*e}", digits - 1);
     }
-    let decimals = (digits as f64 - 1.0 - x.abs().log10().floor()).max(0.0);
+    // 0.99999 rounds up to the next power of ten, and then needs one decimal less.
+    let rounded = x.abs() / (1.0 - 0.5 * 0.1_f64.powi(digits as i32));
+    let decimals = (digits as f64 - 1.0 - rounded.log10().floor()).max(0.0);
     format!("{x:.*}", decimals as usize)
 }
 

@@ -1,4 +1,7 @@
+use stochgrad::prelude::*;
+
 use super::*;
+use crate::Study;
 use crate::diagram::models::{self, HOSTILE};
 
 /// The pieces of text in a document, which must be well-formed XML and hold no script.
@@ -64,6 +67,29 @@ fn everything() -> Report {
     diagrams.iter().fold(report, Report::diagram)
 }
 
+fn study() -> Report {
+    let model = |t: &Tape| {
+        t.cost(t.sample(HOSTILE, Bernoulli::logits(t.param(HOSTILE, 0.0))));
+        Ok(())
+    };
+    let at = |x: f64| {
+        let study = Study::new(model).param(HOSTILE, x).replicates(100);
+        study
+            .estimator(HOSTILE, Score)
+            .estimator(HOSTILE, StraightThrough)
+            .estimator(HOSTILE, Pathwise)
+    };
+    Study::sweep(HOSTILE, [0.0, 1.0], at).unwrap().report(HOSTILE)
+}
+
+#[test]
+fn names_stay_text_in_the_report_of_a_study() {
+    let texts = texts(&study().to_html());
+    for text in ["Against #", "Gradient in #", "#: Score", "site #", "# ~ Bernoulli"] {
+        assert!(texts.contains(&text.replace('#', HOSTILE)), "{text}");
+    }
+}
+
 #[test]
 fn names_stay_text_in_every_part_of_a_page() {
     let html = everything().to_html();
@@ -110,6 +136,10 @@ fn chromium_opens_a_full_report_with_no_console_error() {
     let (page, console) = open_in_chromium(&everything());
     assert!(page.contains("As lowered") && !page.contains("<script>\""));
     assert_eq!(console, [""; 0]);
+
+    let (page, console) = open_in_chromium(&study());
+    assert!(["Against", "true value", "As lowered"].iter().all(|part| page.contains(part)));
+    assert!(console.is_empty() && !page.contains("<script>\""), "{console:?}");
 
     let (_, console) = open_in_chromium(&Report::new("").with("<svg><path d=\"MNaN\"/></svg>"));
     assert_eq!(console.len(), 1, "a planted error must be seen");

@@ -7,12 +7,10 @@ use super::{Measurement, Summary};
 use crate::{Plot, Report};
 
 impl Comparison {
-    /// A page with the comparison, the sweep's plots, histograms of the estimates, the sources of the
+    /// A page with a sweep's plots, the comparison, histograms of the estimates, the sources of the
     /// variance, the sites and the diagram. More can be added before it is saved.
     pub fn report(&self, title: &str) -> Report {
         let mut report = self.warnings().iter().fold(Report::new(title), |r, text| r.warning(text));
-        report =
-            report.heading("Comparison").table(&self.table()).paragraph(&self.notes().join(" "));
         let (point, mut place) = (&self.points[0], String::new());
         let mut first = std::borrow::Cow::Borrowed(self);
         if let (Some(name), Some(x)) = (&self.sweep, point.x) {
@@ -39,6 +37,8 @@ impl Comparison {
             place = format!(", at {name} = {x}");
             first.to_mut().points.truncate(1);
         }
+        report = report.heading("Comparison").table(&self.table());
+        report = self.notes().iter().fold(report, |report, note| report.paragraph(note));
         let histograms: Vec<_> = histograms(point).collect();
         if !histograms.is_empty() {
             report = report.heading(&format!("The estimates{place}"));

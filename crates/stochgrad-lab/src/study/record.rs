@@ -96,8 +96,8 @@ pub(super) struct Measured {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Exactness {
     Known(ByEntry<ExactMoments>),
-    /// Why not.
-    Unknown(String),
+    /// Why not, unless the study asked for sampling.
+    Unknown(Option<String>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

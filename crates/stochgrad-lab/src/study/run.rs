@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stochgrad::{Controls, Params, Result};
+use stochgrad::{Controls, Error, Params, Result, Tape, Tensor};
 
 use super::json::Reals;
 use super::moments::Tally;
@@ -71,7 +71,7 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         rows.push(row);
     }
     let reference = reference::gradient(study, &all)?;
-    let param = |(name, value): (&str, &stochgrad::Tensor)| {
+    let param = |(name, value): (&str, &Tensor)| {
         (name.to_owned(), Param { shape: value.shape().to_vec(), value: Reals(value.to_vec()) })
     };
     let params = all.params.iter().map(param).collect();
@@ -101,15 +101,19 @@ impl Pilot {
         let params = variant.params.iter().chain(reference.into_iter().flat_map(Params::iter));
         let names = variant.controls.sites().map(|site| ("site", site));
         for (kind, name) in names.chain(params.map(|(name, _)| ("parameter", name))) {
-            let mut unseen = 0..DETAILED;
+            let mut unseen = None;
             loop {
                 let known = if kind == "site" { &self.sites } else { &self.params };
                 if known.contains(name) {
                     break;
                 }
-                let Some(replicate) = unseen.next() else {
+                // A model that can be planned has no branch, so one replicate shows all.
+                let count = || {
+                    if variant.tape().plan_checked(variant.model).is_ok() { 1 } else { DETAILED }
+                };
+                let Some(replicate) = unseen.get_or_insert_with(|| 0..count()).next() else {
                     return Err(misuse(format!(
-                        "the model has no {kind} `{name}` in its first {DETAILED} replicates; expected one of {}",
+                        "the model has no {kind} `{name}` in any replicate that was tried; expected one of {}",
                         listed(known)
                     )));
                 };
@@ -132,10 +136,12 @@ fn measure(
     let sites = sites(&variant.run(0)?)?;
     let tally = variant.gradients(study.range.clone(), survey, Tally::new)?;
     let exact = match (study.enumerates, survey.remembers) {
-        (false, _) => Exactness::Unknown("the study asked for sampling".into()),
-        (_, true) => Exactness::Unknown("a moving average depends on earlier replicates".into()),
+        (false, _) => Exactness::Unknown(None),
+        (_, true) => {
+            Exactness::Unknown(Some("a moving average depends on earlier replicates".into()))
+        }
         _ => reference::moments(variant, survey)
-            .map_or_else(|error| Exactness::Unknown(error.message().to_owned()), Exactness::Known),
+            .map_or_else(|error| Exactness::Unknown(Some(cause(&error))), Exactness::Known),
     };
     let Details { split, draws } = details(study, variant, groups, survey)?;
     Ok(Measured {
@@ -149,7 +155,13 @@ fn measure(
     })
 }
 
-fn sites(tape: &stochgrad::Tape) -> Result<Vec<Site>> {
+/// What kept `Exact` from its sum, without its advice to sample.
+fn cause(error: &Error) -> String {
+    let message = error.message().trim_start_matches("Exact: ");
+    message.split(';').next().unwrap_or(message).to_owned()
+}
+
+fn sites(tape: &Tape) -> Result<Vec<Site>> {
     let explanation = tape.explain()?;
     let (mut sites, are_many) = (Vec::<Site>::new(), explanation.sites().len() > MOST_SITES);
     for site in explanation.sites() {

@@ -189,9 +189,10 @@ impl Comparison {
             self.points.iter().map(|point| format!("True gradient: {}.", point.reference.method)),
         );
         for row in self.points.iter().flat_map(|point| &point.rows) {
-            if let Some(Exactness::Unknown(reason)) = row.measured().map(|measured| &measured.exact)
+            if let Some(Exactness::Unknown(Some(reason))) =
+                row.measured().map(|measured| &measured.exact)
             {
-                notes.push(format!("Sampled, not exact: {reason}."));
+                notes.push(format!("Sampled, not exact, for {}: {reason}.", row.label));
             }
         }
         let rows = self.points.iter().flat_map(|point| &point.rows);
