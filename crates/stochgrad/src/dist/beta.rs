@@ -9,7 +9,7 @@ use super::gamma::log_draw;
 use super::implicit::{each, first_order, implicit};
 use super::normal::LN_SQRT_TAU;
 use crate::graph::{Domain, Parameter};
-use crate::ops::{LogSigmoid, pointwise};
+use crate::ops::{LogSigmoid, Sigmoid, Tabled, pointwise};
 use crate::tape::{Distribution, Draw, Link, Noise, Operand, Support, Var};
 
 /// The beta distribution, with density `xᵃ⁻¹ (1 - x)ᵇ⁻¹ / B(a, b)` from 0 to 1.
@@ -28,11 +28,16 @@ impl Beta {
     }
 }
 
+/// Whether the terms of the plain log-density cancel. `excess` is `(a + b)(x - mean)`.
+fn is_near_peak(a: f64, b: f64, excess: f64) -> bool {
+    a + b > 1e3 && excess.abs() < 0.5 * a.min(b)
+}
+
 /// `ln(xᵃ (1 - x)ᵇ / B(a, b))` at `x = σ(logit)`, in saddle-point form (Loader 2000), if `x` is near
-/// the mode of large `a` and `b`. There the terms of the plain form cancel.
+/// the mode of large `a` and `b`.
 pub(super) fn saddle_point(a: f64, b: f64, logit: f64) -> Option<f64> {
     let (excess, low, high) = (b * logit.sigmoid() - a * (-logit).sigmoid(), a.min(b), a.max(b));
-    (a + b > 1e3 && excess.abs() < 0.5 * low).then(|| {
+    is_near_peak(a, b, excess).then(|| {
         let remainder = |x| stirling_remainder(0, x);
         let peak = 0.5 * (low.ln() - (low / high).ln_1p()) - LN_SQRT_TAU;
         let deviance = a * log1pmx(excess / a) + b * log1pmx(-excess / b);
@@ -55,6 +60,30 @@ pointwise! {
         LogSigmoid::of([-logit]) + PolygammaGap::of([b, a, a.lift(0.0)]),
         (a - 1.0) * (-logit).sigmoid() - (b - 1.0) * logit.sigmoid(),
     ];
+}
+
+pointwise! {
+    /// `(a + b)(x - mean)`, summed from the nearer end.
+    fn beta_excess(x: Smooth, a: Smooth, b: Smooth) as BetaExcess
+    value = if x < Num::new(0.5) { (b * x - a) + a * x } else { (a * (x - 1.0) + b) + b * (x - 1.0) };
+    slopes(_) = [a + b, x - 1.0, x];
+}
+
+pointwise! {
+    /// Chooses between two forms of one function, and so is no jump.
+    fn near_peak(excess: Smooth, a: Smooth, b: Smooth) as NearPeak
+    value = Num::truth(is_near_peak(a.get(), b.get(), excess.get()));
+    slopes(_) = [a.lift(0.0), a.lift(0.0), a.lift(0.0)];
+}
+
+/// The log-density at an `x` that came with no logit. Rounding it to one would cost digits of the
+/// slopes near a sharp peak, so there the saddle-point form is taken from `x` itself.
+fn log_prob_of_value<'t>(a: Var<'t>, b: Var<'t>, x: Var<'t>) -> Var<'t> {
+    let (excess, remainder) = (x.beta_excess(a, b), |x: Var<'t>| x.stirling_remainder(0.0));
+    let deviance = a * (excess / a).log1pmx() + b * (-excess / b).log1pmx();
+    let peak = remainder(a + b) - remainder(a) - remainder(b) - 0.5 * (1.0 / a + 1.0 / b).ln();
+    let sharp = deviance + peak - LN_SQRT_TAU - x.ln() - x.ln_complement();
+    excess.near_peak(a, b).either(sharp, a.beta_log_prob(b, x.logit()))
 }
 
 /// The logit of a draw, which moves with `a` and `b`.
@@ -103,7 +132,10 @@ impl Distribution for Beta {
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
-        p[0].beta_log_prob(p[1], x.logit())
+        match x.input_of(Sigmoid::table()) {
+            Some(_) => p[0].beta_log_prob(p[1], x.logit()),
+            None => log_prob_of_value(p[0], p[1], x),
+        }
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -34,6 +34,17 @@ pointwise! {
     slopes(_) = [-x / (x + 1.0)];
 }
 
+pointwise! {
+    /// `a` where `self` is not 0, and else `b`, for two forms of one smooth function. So it is no jump.
+    pub(super) fn either(choice: Smooth, a: Smooth, b: Smooth) as Either
+    value = if choice.0 != F::ZERO { a } else { b };
+    adjoints(_, g) = [
+        Either::of([choice, g.lift(0.0), g.lift(0.0)]),
+        Either::of([choice, g, g.lift(0.0)]),
+        Either::of([choice, g.lift(0.0), g]),
+    ];
+}
+
 /// Declares the op for a function of `special` whose first argument is the order of a derivative.
 macro_rules! with_orders {
     ($($(#[$doc:meta])* $function:ident as $Op:ident;)*) => {$(

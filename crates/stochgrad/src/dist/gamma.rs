@@ -3,6 +3,7 @@
 use stochgrad_tensor::special::{self, lgamma, log1pmx, stirling_remainder};
 
 use super::Dist;
+use super::functions::Either;
 use super::implicit::{first_order, implicit};
 use super::normal::LN_SQRT_TAU;
 use crate::graph::{Domain, Parameter, Rng};
@@ -83,7 +84,8 @@ pointwise! {
             (a - 1.0).times(ln_y) - y - a.map(lgamma)
         }
     };
-    slopes(_) = [ln_y - Digamma::of([a]), y.lift(-1.0), a - 1.0];
+    // The slope of `-y` goes through `ln y`, where it meets `a - 1` before rounding, unless `y` is 0.
+    slopes(_) = [ln_y - Digamma::of([a]), Either::of([y, y.lift(0.0), y.lift(-1.0)]), a - 1.0 - y];
 }
 
 impl Distribution for Gamma {
@@ -124,8 +126,11 @@ impl Distribution for Gamma {
         Some(p[0] / p[1].square())
     }
 
+    /// `a + ln Γ(a) + (1 - a) ψ(a) - ln rate`, with the large parts of Stirling's form cancelled.
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
-        Some(p[0] + p[0].lgamma() + (1.0 - p[0]) * p[0].digamma() - p[1].ln())
+        let a = p[0];
+        let rest = a.stirling_remainder(0.0) + (1.0 - a) * (a.stirling_remainder(1.0) - 0.5 / a);
+        Some(0.5 * a.ln() + LN_SQRT_TAU + rest - p[1].ln())
     }
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -1,5 +1,7 @@
 //! Student's t distribution.
 
+use std::f64::consts::LN_2;
+
 use stochgrad_tensor::special;
 
 use super::Dist;
@@ -70,8 +72,7 @@ impl Distribution for StudentT {
     }
 
     fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
-        let half = 0.5 * p[0];
-        let log_variance = half.ln() - gamma::log_standard(half, noise);
+        let log_variance = (p[0].ln() - LN_2) - gamma::log_standard(0.5 * p[0], noise);
         first_order((noise.normal() * (0.5 * log_variance).exp()).affine(p[1], p[2]))
     }
 

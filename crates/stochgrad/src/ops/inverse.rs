@@ -87,7 +87,7 @@ impl<'t> Var<'t> {
     }
 
     /// The first input, if this node is that op.
-    fn input_of(self, op: &'static Table) -> Option<Self> {
+    pub(crate) fn input_of(self, op: &'static Table) -> Option<Self> {
         let is_op = self.core.recording()[self.id].rule().is_some_and(|rule| rule.is(op));
         is_op.then(|| self.input(0))
     }
