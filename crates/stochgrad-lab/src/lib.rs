@@ -2,6 +2,7 @@
 //! and a [`Report`] that gathers them on one page.
 
 mod check;
+mod conformance;
 mod diagram;
 mod error;
 mod exact;
@@ -13,6 +14,7 @@ mod table;
 mod text;
 
 pub use check::{Check, CheckedEntry, Findings, Method, Verdict};
+pub use conformance::{Conformance, Conformity};
 pub use diagram::Diagram;
 pub use exact::Exact;
 pub use plot::Plot;

@@ -1,0 +1,87 @@
+//! Every family passes the conformance suite in both widths, at ordinary and at extreme parameters.
+
+use stochgrad::IntoTensor;
+use stochgrad::prelude::*;
+use stochgrad_lab::Conformance;
+
+use crate::{Family, INF};
+
+/// What is wrong at these parameters, if anything.
+fn faults<T: Float>(family: Family<T>, params: &[Tensor]) -> Option<String> {
+    let named = ["a", "b", "c", "d"].iter().zip(params);
+    let suite =
+        named.fold(Conformance::of(family), |suite, (name, p)| suite.param(name, p.cast::<T>()));
+    let fault = match suite.draws(20_000).run() {
+        Ok(findings) => (!findings.passed()).then(|| findings.to_string())?,
+        Err(error) => error.to_string(),
+    };
+    Some(format!(
+        "{} at {:?}: {fault}",
+        T::NAME,
+        params.iter().map(Tensor::to_vec).collect::<Vec<_>>()
+    ))
+}
+
+/// The cases after `f64:` have draws that lie too close together for `f32`.
+macro_rules! conforms {
+    ($($name:ident: $family:expr, $(($($p:expr),+)),+ $(, f64: $(($($wide:expr),+)),+)?;)*) => {$(
+        #[test]
+        fn $name() {
+            let both = [$(vec![$(IntoTensor::<f64>::into_tensor($p)),+]),+];
+            let wide: &[Vec<Tensor>] = &[$($(vec![$($wide.into_tensor()),+]),+)?];
+            let in_f64 = both.iter().chain(wide).filter_map(|p| faults::<f64>($family, p));
+            let all: Vec<_> = in_f64.chain(both.iter().filter_map(|p| faults::<f32>($family, p))).collect();
+            assert!(all.is_empty(), "{}", all.join("\n"));
+        }
+    )*};
+}
+
+const CHOLESKY: [[f64; 3]; 3] = [[1.5, 0.0, 0.0], [-0.8, 0.6, 0.0], [0.3, 0.5, 2.0]];
+
+conforms! {
+    normal: |p| Normal::new(p[0], p[1]), (0.3, 1.7), (0.0, 1e-12), (-1e9, 1e8);
+    log_normal: |p| LogNormal::new(p[0], p[1]), (0.3, 0.8), (0.0, 0.01), (-20.0, 2.0);
+    laplace: |p| Laplace::new(p[0], p[1]), (0.5, 1.3), (0.0, 1e-10), (1e9, 1e9);
+    logistic: |p| Logistic::new(p[0], p[1]), (0.5, 1.3), (0.0, 1e-10), (1e9, 1e9);
+    gumbel: |p| Gumbel::new(p[0], p[1]), (0.5, 1.3), (0.0, 1e-10), (1e9, 1e9);
+    cauchy: |p| Cauchy::new(p[0], p[1]), (0.5, 1.3), (0.0, 1e-10), (1e9, 1e9);
+    uniform: |p| Uniform::new(p[0], p[1]), (-0.5, 2.0), (0.0, 1.0), (0.0, 1e-9), (-1e12, 1e12);
+    exponential: |p| Exponential::new(p[0]), (1.3), (1e-12), (1e12);
+    weibull: |p| Weibull::new(p[0], p[1]), (1.3, 1.0), (2.0, 0.4), (1e-6, 50.0);
+    continuous_bernoulli: |p| ContinuousBernoulli::logits(p[0]), (0.0), (1e-6), (0.24), (-2.0), (30.0), (-1e4), f64: (1e4);
+    multivariate_normal: |p| MultivariateNormal::new(p[0], p[1]), ([0.5, -1.0, 2.0], CHOLESKY),
+        ([0.0, 0.0], [[1e-6, 0.0], [1e6, 1e5]]), ([1.0], [[2.0]]);
+    gamma: |p| Gamma::new(p[0], p[1]), (0.7, 1.3), (1.0, 1e-6), (9.0, 1e6), (1e-3, 1.0), (1e4, 0.1), f64: (1e12, 1.0);
+    beta: |p| Beta::new(p[0], p[1]), (2.5, 0.8), (1.0, 1.0), (1e-3, 1e-2), (2.0, 1e4), (1e4, 2e4), f64: (1e10, 1e10);
+    dirichlet: |p| Dirichlet::new(p[0]), ([0.6, 1.5, 3.0]), ([0.3, 4.0]), ([1e-2, 1e-2, 1e-2]), ([1e3, 2e3, 5e2]);
+    student_t: |p| StudentT::new(p[0], p[1], p[2]), (5.0, 0.5, 1.3), (1.0, 0.0, 1e-6), (0.5, 0.0, 1.0), (1e6, 0.0, 1e6);
+    von_mises: |p| VonMises::new(p[0], p[1]), (0.5, 2.0), (-9.0, 1e-9), (0.0, 0.0), (0.0, 1e4), f64: (0.0, 1e12);
+    wrapped_von_mises: |p| VonMises::wrapped(p[0], p[1]), (3.0, 2.0), (-9.0, 0.1);
+    truncated_normal: |p| TruncatedNormal::new(p[0], p[1], p[2], p[3]), (0.5, 1.3, -1.0, 2.0), (0.0, 1.0, 0.0, INF),
+        (0.0, 1.0, -INF, -5.0), (0.0, 1.0, -INF, INF), (0.0, 1.0, 10.0, 11.0), f64: (0.0, 1.0, 40.0, 41.0), (0.0, 1.0, 2.0, 2.01);
+    normal_mixture: |p| NormalMixture::new(p[0], p[1], p[2]), ([0.3, -0.5], [-1.0, 1.5], [0.5, 1.0]),
+        ([0.0, -INF, 1.0], [0.0, 9.0, 0.0], [1e-2, 1.0, 1e2]);
+    bernoulli: |p| Bernoulli::logits(p[0]), (0.0), (-4.0), (20.0), (-INF);
+    bernoulli_by_probs: |p| Bernoulli::probs(p[0]), (0.3), (1e-9);
+    categorical: |p| Categorical::logits(p[0]), ([0.3, -1.0, 1.0]), ([-INF, 0.0, 1.0, -INF]), ([0.0, -120.0]), ([2.0]);
+    categorical_by_probs: |p| Categorical::probs(p[0]), ([0.2, 0.5, 0.3]);
+    one_hot_categorical: |p| OneHotCategorical::logits(p[0]), ([0.3, -1.0, 1.0]), ([-INF, 0.0, 1.0, -INF]), ([1e4, 1e4]);
+    one_hot_categorical_by_probs: |p| OneHotCategorical::probs(p[0]), ([0.2, 0.5, 0.3]);
+    binomial: |p| Binomial::probs(10, p[0]), (0.3), (0.99), (1e-12);
+    large_binomial: |p| Binomial::logits(4_000_000, p[0]), (-7.0), (0.1), (-14.0), f64: (14.0);
+    huge_binomial: |p| Binomial::logits(1 << 53, p[0]), (-36.0), (-25.0), f64: (-20.0), (-1.0);
+    poisson: |p| Poisson::new(p[0]), (3.0), (1e-20), (13.0), (1e3), (1e6), f64: (9e13), (1e15);
+    geometric: |p| Geometric::logits(p[0]), (-0.5), (20.0), (-7.0), (-37.0);
+    geometric_by_probs: |p| Geometric::probs(p[0]), (0.3);
+    negative_binomial: |p| NegativeBinomial::logits(p[0], p[1]), (2.5, -0.5), (0.01, -3.0), (1e4, 0.0), (1e15, 33.0);
+    negative_binomial_by_probs: |p| NegativeBinomial::probs(p[0], p[1]), (2.5, 0.3);
+    relaxed_bernoulli: |p| RelaxedBernoulli::logits(p[0], p[1]), (0.7, 0.5), (0.05, -4.0), (100.0, 20.0);
+    relaxed_categorical: |p| RelaxedCategorical::logits(p[0], p[1]), (0.7, [0.3, -1.0, 1.0]), (0.05, [0.0, 0.0, 0.0]), (2.0, [0.0, 9.0]);
+    exp_of_a_draw: |p| Logistic::new(p[0], p[1]).exp(), (0.5, 0.3), (-200.0, 20.0);
+    sigmoid_of_a_draw: |p| Normal::new(p[0], p[1]).sigmoid(), (0.5, 1.3), (40.0, 30.0);
+    tanh_of_a_draw: |p| Normal::new(p[0], p[1]).tanh(), (0.5, 1.3), (10.0, 1.0);
+    affine_map_of_a_draw: |p| Gamma::new(p[0], 1.0).affine(p[1], p[2]), (3.0, -1.0, 2.0);
+    flipped_draw: |p| Exponential::new(p[0]).affine(1.0, -2.0), (1.3);
+    chain_of_transforms: |p| Normal::new(p[0], 1.0).affine(0.2, p[1]).tanh().affine(3.0, 2.0), (0.3, 0.6);
+    transformed_vector: |p| MultivariateNormal::new(p[0], p[1]).sigmoid(), ([0.5, -1.0, 2.0], CHOLESKY);
+}

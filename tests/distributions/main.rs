@@ -1,0 +1,64 @@
+//! The distributions, against reference tables, closed forms and their own densities.
+
+mod conformance;
+mod divergences;
+mod domains;
+mod edges;
+mod gradients;
+mod oracle;
+mod planted;
+mod samplers;
+mod transforms;
+
+use stochgrad::Dist;
+use stochgrad::prelude::*;
+
+const INF: f64 = f64::INFINITY;
+
+/// Makes a distribution from its parameters.
+type Family<T = f64> = for<'t> fn(&[Var<'t, T>]) -> Dist<'t, T>;
+
+fn is_close(got: f64, want: f64, tolerance: f64) -> bool {
+    got == want || (got / want - 1.0).abs() <= tolerance
+}
+
+#[track_caller]
+fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
+    let close =
+        got.len() == want.len() && got.iter().zip(want).all(|(&a, &b)| is_close(a, b, tolerance));
+    assert!(close, "got {got:?}, want {want:?}");
+}
+
+#[track_caller]
+fn assert_within(got: f64, want: f64, margin: f64) {
+    assert!((got - want).abs() <= margin, "got {got}, want {want} ± {margin}");
+}
+
+#[track_caller]
+fn numbers<T: Float>(x: Var<'_, T>) -> Vec<f64> {
+    x.peek().unwrap().cast().to_vec()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// Asserts that independent `values` have the mean `want`, within five standard errors.
+#[track_caller]
+fn assert_mean(values: &[f64], want: f64) {
+    let got = mean(values);
+    let squares: f64 = values.iter().map(|value| (value - got).powi(2)).sum();
+    assert_within(got, want, 5.0 * squares.sqrt() / values.len() as f64 + 1e-12);
+}
+
+/// The sum of the cost, and then its gradient in the parameter `p`.
+#[track_caller]
+fn value_and_slopes<T: Float>(
+    p: impl stochgrad::IntoTensor<T>,
+    cost: impl for<'t> Fn(&'t Tape<T>, Var<'t, T>) -> Var<'t, T>,
+) -> Vec<f64> {
+    let t = Tape::seeded(0);
+    t.cost(cost(&t, t.param("p", p)));
+    let gradients = t.backward().unwrap();
+    [vec![gradients.cost()], gradients["p"].cast().to_vec()].concat()
+}
