@@ -1,5 +1,6 @@
-//! Tools to look at stochastic gradients: a [`Table`], a [`Plot`], a gradient-flow [`Diagram`],
-//! and a [`Report`] that gathers them on one page.
+//! Tools for stochastic gradients. [`Check`] tests a model's gradient, [`Study`] compares its
+//! estimators, and [`Diagram`] draws where it flows. A [`Report`] gathers such a diagram, and any
+//! [`Table`] or [`Plot`], on one page.
 
 mod check;
 mod conformance;
