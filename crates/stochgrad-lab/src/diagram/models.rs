@@ -26,10 +26,10 @@ pub(crate) fn vae() -> Diagram {
     let x = t.input("x", Tensor::full(&[128, 784], 1.0).unwrap());
     let code = Mlp::new("encoder", &[784, 32, 40], Activation::Softplus).forward(x);
     let q = Normal::new(code.slice(1, 0..20), code.slice(1, 20..40).exp());
-    let z = t.sample("z", &q);
+    let z = t.sample("z", q);
     let logits = Mlp::new("decoder", &[20, 32, 784], Activation::Softplus).forward(z);
     t.cost(-Bernoulli::logits(logits).log_prob(x).mean());
-    t.cost(t.kl(&q, Normal::new(0.0, 1.0)).mean());
+    t.cost(t.kl(q, Normal::new(0.0, 1.0)).mean());
     Diagram::of(&t).unwrap()
 }
 
