@@ -154,20 +154,21 @@ fn infinite_and_huge_logits_give_finite_gradients() -> Result<()> {
     Ok(())
 }
 
-/// Uniform noise comes nearest to 0 and 1 at these values, and so exponential noise to infinity and 0.
+/// A generator of all ones, or of all zeros, gives exponential noise no further out than these.
 #[test]
-fn gumbel_noise_is_finite_at_the_ends_of_f32_noise() -> Result<()> {
-    let (least, most) = (2f64.powi(-25), 1.0 - 2f64.powi(-24));
-    for (u, v) in [(least, least), (least, most), (most, least), (most, most)] {
-        for (is_one_hot, noise) in [(false, [u, v]), (true, [-u.ln(), -v.ln()])] {
+fn gumbel_noise_is_finite_in_f32_at_the_ends_of_the_noise() -> Result<()> {
+    let (least, most) = (2f64.powi(-54), 54.0 * 2f64.ln());
+    for noise in [[least, least], [least, most], [most, least], [most, most]] {
+        for (is_one_hot, logit) in [(false, 0.0), (false, 200.0), (true, 0.0), (true, 200.0)] {
             let mut t = Tape::<f32>::seeded(0);
             t.set_controls(Controls::new().fix("y/0", noise));
-            let a = t.param("a", [0.0; 2]);
+            let a = t.param("a", [0.0, logit]);
             let q = if is_one_hot { OneHotCategorical::logits(a) } else { Bernoulli::logits(a) };
             let y = t.sample_with("y", q, GumbelSoftmax::soft(1.0));
             t.cost(y.square());
             assert!(t.backward()?["a"].to_vec().iter().all(|x| x.is_finite()));
-            assert!(y.value()?.to_vec().iter().all(|y| (0.0..=1.0).contains(y)));
+            let y = y.value()?.to_vec();
+            assert!(y.iter().all(|y| (0.0..=1.0).contains(y)) && (logit == 0.0 || y[1] == 1.0));
         }
     }
     Ok(())
@@ -227,6 +228,18 @@ fn enumeration_tries_the_rows_of_a_batch_side_by_side() -> Result<()> {
     assert!(gradients["a"].to_vec().iter().all(|slope| (slope - 3.0).abs() < 1e-12));
     assert!((gradients["w"].item()? - 12.0).abs() < 1e-12);
     Ok(())
+}
+
+#[test]
+fn enumeration_serves_counts_that_a_cost_mixes() {
+    // E (n₀ n₁)² is the product of E n² = 3 p + 6 p².
+    let model = |t: &Tape| {
+        t.cost(t.sample("n", Binomial::probs(3, t.param("p", [0.2, 0.5]))).prod().square());
+        Ok(())
+    };
+    let truth = [5.4 * 3.0, 0.84 * 9.0];
+    Estimates::summed(everywhere(Enumerate::new()), model).has_mean(&truth).has_variance(&[0.0; 2]);
+    Estimates::summed(everywhere(Enumerate::each()), model).has_mean(&truth);
 }
 
 #[test]

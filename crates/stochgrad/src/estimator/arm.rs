@@ -30,7 +30,7 @@ impl Estimator for Arm {
         let coin = Choice::coin(site)?;
         let (b, sign) = (coin.draw(), coin.towards_draw());
         // Given the draw, `u` is uniform within `q(b)` of its end: 0 for heads, and 1 for tails.
-        let from_end = coin.uniform() * (sign * coin.logits).sigmoid();
+        let from_end = coin.log_uniform_given_draw().exp();
         let differs = from_end.lt((-sign * coin.logits).sigmoid());
         let other = site.what_if(b - sign * differs)?;
         other.average(b.constant(0.5))?;

@@ -1,6 +1,6 @@
 //! A coin or a one-hot vector, seen as the largest of its logits plus noise: `b = H(logits + ε)`.
 
-use crate::extend::{Exponential, Result, Site, SupportKind, Uniform, Var};
+use crate::extend::{Exponential, Result, Site, SupportKind, Var};
 
 /// A site whose draw is 0 or 1, or one-hot, whatever its family.
 #[derive(Clone, Copy)]
@@ -69,9 +69,10 @@ impl<'a, 't> Choice<'a, 't> {
         if self.is_one_hot { x.broadcast(&self.site.batch_shape()).unsqueeze(-1) } else { x }
     }
 
-    /// Uniform noise in the shape of the draw.
-    pub fn uniform(self) -> Var<'t> {
-        self.site.sample(Uniform::new(0.0, 1.0).iid(&self.site.shape()))
+    /// For a coin, the log of a fresh uniform number between 0 and `q(b)`: where the noise that gave
+    /// the draw may have been. It is always negative, where the number itself could round to 1.
+    pub fn log_uniform_given_draw(self) -> Var<'t> {
+        (self.towards_draw() * self.logits).log_sigmoid() - self.exponential()
     }
 
     /// Fresh logistic or Gumbel noise `ε`, given that `H(logits + ε)` is the draw. It is finite even
@@ -81,17 +82,21 @@ impl<'a, 't> Choice<'a, 't> {
         if self.is_one_hot {
             // Clocks of rates `p` race: the winner rings at time `first`, and the rest start afresh.
             let (b, p) = (self.draw(), self.squash(self.logits));
-            let waits = self.site.sample(Exponential::new(1.0).iid(&self.site.shape()));
+            let waits = self.exponential();
             let first = (b * waits).sum_axis(-1).unsqueeze(-1);
             -(p * first + (1.0 - b) * waits).ln()
         } else {
-            let sign = self.towards_draw();
-            -sign * (self.uniform() * (sign * self.logits).sigmoid()).logit()
+            let log_u = self.log_uniform_given_draw();
+            self.towards_draw() * ((-log_u.expm1()).ln() - log_u)
         }
     }
 
     /// The correction that gives the logits this gradient.
     pub fn with_gradient(self, gradient: Var<'t>) -> Var<'t> {
         gradient.stop_gradient().times(self.logits)
+    }
+
+    fn exponential(self) -> Var<'t> {
+        self.site.sample(Exponential::new(1.0).iid(&self.site.shape()))
     }
 }

@@ -12,7 +12,7 @@ use crate::dist::Bound;
 use crate::graph::{
     Additions, Baseline, Credit, Factor, Fit, Mark, NodeId, Resolution, Seed, SiteId, Update, Value,
 };
-use crate::tape::{Core, Kind, Recording, Site, Stage, Var};
+use crate::tape::{Averaging, Core, Kind, Recording, Site, Stage, Var};
 
 pub(super) fn collect(
     core: &Core,
@@ -79,31 +79,34 @@ pub(super) fn collect(
     Ok(additions)
 }
 
-/// Turns each request to average a term's own gradient into two seeds whose means cancel. Sites that
+/// Turns each request to average a term's own gradient into seeds whose means cancel. Sites that
 /// average the same term share it, or the real draw would get a negative weight.
 fn plant_averages(core: &Core, stage: &Stage<'_>) {
-    let averagings = stage.averagings.take();
+    let mut averagings = stage.averagings.take();
     let mut sharers = FxHashMap::<usize, FxHashSet<SiteId>>::default();
     for averaging in &averagings {
         sharers.entry(averaging.term).or_default().insert(averaging.site);
     }
-    for averaging in averagings {
-        let term = stage.credit.terms[averaging.term];
-        let weight = to_term(core.var(averaging.weight), averaging.map, core.var(term.node).rank());
-        let share = weight / sharers[&averaging.term].len() as f64;
-        let weight = term.factor.scale(share);
-        let mut seeds = vec![(averaging.rerun, weight), (term.node, -weight)];
-        // The number that scales a term may be a parameter, whose gradient is the term.
-        if let Factor::Node(factor) = term.factor {
-            let change = core.var(averaging.rerun) - core.var(term.node);
-            seeds.push((factor, share.times(change).sum()));
+    averagings.sort_by_key(|averaging| (averaging.site, averaging.term));
+    let seeds = &mut stage.additions.borrow_mut().corrections;
+    for requests in averagings.chunk_by(|a, b| (a.site, a.term) == (b.site, b.term)) {
+        let Averaging { site, term, map, .. } = requests[0];
+        let (sharers, term) = (sharers[&term].len() as f64, stage.credit.terms[term]);
+        let real = core.var(term.node);
+        let mut plant = |node, weight: Var<'_>| {
+            seeds.push(Seed { node, weight: Some(weight.id), site: Some(site) });
+        };
+        let mut moved = core.number(0.0);
+        for request in requests {
+            let share = to_term(core.var(request.weight), map, real.rank()) / sharers;
+            plant(request.rerun, term.factor.scale(share));
+            moved = moved + share;
+            // The number that scales a term may be a parameter, whose gradient is the term.
+            if let Factor::Node(factor) = term.factor {
+                plant(factor, share.times(core.var(request.rerun) - real).sum());
+            }
         }
-        let seeds = seeds.into_iter().map(|(node, weight)| Seed {
-            node,
-            weight: Some(weight.id),
-            site: Some(averaging.site),
-        });
-        stage.additions.borrow_mut().corrections.extend(seeds);
+        plant(term.node, term.factor.scale(-moved));
     }
 }
 
