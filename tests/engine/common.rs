@@ -24,6 +24,60 @@ pub fn hessian(t: &Tape, names: &[&str]) -> Result<Vec<f64>> {
     Ok(names.iter().flat_map(|row| names.iter().map(|column| entry(row, column))).collect())
 }
 
+/// A plan and its lanes give the eager tape's costs and gradients, or its error, replicate by
+/// replicate. So what is shown of the tape holds for all three. Says whether the model has a plan.
+#[track_caller]
+pub fn plan_agrees(model: impl Fn(&Tape) -> Result<()>, controls: &Controls) -> bool {
+    const REPLICATES: u64 = 24;
+    let row = |gradients: &Gradients| -> Vec<f64> {
+        [gradients.cost()]
+            .into_iter()
+            .chain(gradients.iter().flat_map(|(_, g)| g.to_vec()))
+            .collect()
+    };
+    let [mut t, mut traced] = [Tape::new(5), Tape::new(5)];
+    t.set_controls(controls.clone());
+    traced.set_controls(controls.clone());
+    let mut eager = || {
+        let found = model(&t).and_then(|()| t.backward());
+        t.reset();
+        found.map(|gradients| row(&gradients))
+    };
+    let mut plan = match traced.plan(&model) {
+        Ok(plan) => plan,
+        Err(error) if error.message().contains("read") => return false,
+        Err(error) => {
+            assert_eq!(Err(error), eager());
+            return false;
+        }
+    };
+    let mut lanes = Vec::new();
+    let outcome = plan.clone().run_many(0..REPLICATES, |block| {
+        for (lane, &cost) in block.costs().iter().enumerate() {
+            lanes.push(
+                [cost].into_iter().chain(block.gradient().map(|row| row[lane])).collect::<Vec<_>>(),
+            );
+        }
+    });
+    for replicate in 0..REPLICATES as usize {
+        match (eager(), plan.run().map(row)) {
+            (Ok(expected), Ok(planned)) => {
+                assert_close(&planned, &expected, 1e-9);
+                lanes.get(replicate).inspect(|lane| assert_close(lane, &expected, 1e-9));
+            }
+            (expected, planned) => {
+                assert_eq!(
+                    (planned.as_ref().err(), outcome.as_ref().err()),
+                    (expected.as_ref().err(), expected.as_ref().err())
+                );
+                return true;
+            }
+        }
+    }
+    assert_eq!((outcome, lanes.len() as u64), (Ok(()), REPLICATES));
+    true
+}
+
 pub struct Moments {
     pub mean: Vec<f64>,
     pub variance: Vec<f64>,
@@ -35,6 +89,7 @@ pub fn exact(
     controls: Controls,
     of: impl Fn(&Tape) -> Result<Vec<f64>> + Sync,
 ) -> Moments {
+    plan_agrees(model, &controls);
     let with_squares =
         |t: &Tape| of(t).map(|x| x.iter().copied().chain(x.iter().map(|x| x * x)).collect());
     let mut mean = Exact::new(model).controls(controls).expectation(with_squares).unwrap();
@@ -65,6 +120,7 @@ pub fn sampled(
     draws: usize,
     of: impl Fn(&Tape) -> Result<Vec<f64>>,
 ) -> Sampled {
+    plan_agrees(model, &controls);
     let (mut t, mut sums, n) = (Tape::new(1), Vec::new(), draws as f64);
     t.set_controls(controls);
     for _ in 0..draws {
@@ -123,6 +179,14 @@ pub fn assert_refused<R>(result: Result<R>, kind: ErrorKind, line: u32, words: &
         "{error}"
     );
     assert!(words.iter().all(|word| error.message().contains(word)), "{error}\nexpected {words:?}");
+}
+
+/// The same, for the call that is the first argument. The formatter may have moved it down a line.
+#[track_caller]
+pub fn assert_refused_here<R>(result: Result<R>, kind: ErrorKind, words: &[&str]) {
+    let here = std::panic::Location::caller().line();
+    let is_wrapped = result.as_ref().is_err_and(|error| error.location().line() == here + 1);
+    assert_refused(result, kind, here + u32::from(is_wrapped), words);
 }
 
 pub fn estimator_of(t: &Tape, site: &str) -> String {

@@ -41,23 +41,17 @@ fn errors_name_the_shapes_the_axis_or_the_tape() {
         line!(),
         &["matmul", "[2]", "[3, 2]"],
     );
-    assert_refused(fresh(|_, x| x.softmax(1)), Shape, line!(), &["softmax", "axis 1", "[2]"]);
-    assert_refused(fresh(|_, x| x.gather(0, x)), Domain, line!(), &["index[1] = 2"]);
-    assert_refused(fresh(|_, x| x.broadcast(&[1 << 40, 2])), Limit, line!(), &["broadcast"]);
-    assert_refused(fresh(|t, _| t.param("x", 1.0)), Shape, line!(), &["`x`", "[2]"]);
-    assert_refused(
+    assert_refused_here(fresh(|_, x| x.softmax(1)), Shape, &["softmax", "axis 1", "[2]"]);
+    assert_refused_here(fresh(|_, x| x.gather(0, x)), Domain, &["index[1] = 2"]);
+    assert_refused_here(fresh(|_, x| x.broadcast(&[1 << 40, 2])), Limit, &["broadcast"]);
+    assert_refused_here(fresh(|t, _| t.param("x", 1.0)), Shape, &["`x`", "[2]"]);
+    assert_refused_here(
         fresh(|_, x| Bernoulli::logits(2.0).log_prob(x / 4.0)),
         Domain,
-        line!(),
         &["value[0] = 0.25", "0 or 1"],
     );
     let (t, other) = (Tape::new(0), Tape::new(0));
-    assert_refused(
-        (t.constant(1.0) + other.constant(1.0)).item(),
-        Usage,
-        line!(),
-        &["another tape"],
-    );
+    assert_refused_here((t.constant(1.0) + other.constant(1.0)).item(), Usage, &["another tape"]);
     assert!(other.backward().is_err());
 }
 
@@ -173,12 +167,19 @@ fn abuse<T: Float>(calls: &[[usize; 4]], control: usize) -> bool {
         2 => controls.force_pathwise("z"),
         _ => controls,
     });
-    let mut vars = vec![t.param("p", 0.3), t.param("q", [0.3, 0.7])];
-    vars.extend((control % 61 == 0).then(|| other.constant(1.0)));
-    for &codes in calls {
-        vars.extend(call(&t, &vars, codes));
+    let model = |t: &Tape<T>| {
+        let mut vars = vec![t.param("p", 0.3), t.param("q", [0.3, 0.7])];
+        vars.extend((control % 61 == 0).then(|| other.constant(1.0)));
+        for &codes in calls {
+            vars.extend(call(t, &vars, codes));
+        }
+        Ok(t.cost(vars[vars.len() - 1]))
+    };
+    if let Ok(mut plan) = t.plan(model) {
+        let _ = (plan.run().is_ok(), plan.run_many(0..3, |_| ()));
     }
-    t.cost(vars[vars.len() - 1]);
+    t.reset();
+    let _ = model(&t);
     let _ =
         (t.draws(), t.explain().map(|table| table.to_string()), t.expect_finite(), t.total_cost());
     let answered = t.backward().is_ok();

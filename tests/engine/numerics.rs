@@ -164,10 +164,9 @@ fn a_column_of_parameters_does_not_broadcast_against_a_row_of_values() {
     );
     let column = Normal::new(row.unsqueeze(1), 1.0);
     assert_eq!(column.log_prob(row.broadcast(&[3, 3])).shape(), Ok(vec![3, 3]));
-    assert_refused(
+    assert_refused_here(
         column.log_prob(row).peek(),
         ErrorKind::Shape,
-        line!(),
         &["[3]", "[3, 1]", "`broadcast`"],
     );
 }

@@ -8,6 +8,10 @@ use stochgrad::prelude::*;
 
 use crate::families::unbiased_estimators;
 
+/// The values of the two parameters.
+pub const A: f64 = 0.37;
+pub const B: f64 = -0.61;
+
 /// The most coins that one run flips, and the same once it has drawn its one normal.
 const MOST_BITS: usize = 6;
 const MOST_BITS_WITH_NORMAL: usize = 2;
@@ -46,7 +50,7 @@ pub fn programs(any_estimator: bool) -> impl Strategy<Value = Program> {
         (action, prop_oneof![3 => Just(0), 2 => 0..6usize], 0..8usize, 0..10_000usize)
     };
     let first =
-        prop_oneof![6 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 2 => Just(Normal)];
+        prop_oneof![9 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Normal)];
     let later = prop_oneof![
         4 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Normal), 4 => Just(Smooth), 3 => Just(Rough),
         10 => Just(Axis), 9 => Just(Binary), 5 => Just(Cost), 2 => Just(Baseline), 2 => Just(Branch), 1 => Just(Echo),
@@ -73,7 +77,7 @@ struct Run<'t> {
 
 impl Program {
     pub fn run(&self, t: &Tape) -> Result<()> {
-        let vars = vec![t.param("a", 0.37), t.param("b", -0.61)];
+        let vars = vec![t.param("a", A), t.param("b", B)];
         let mut run = Run {
             t,
             any_estimator: self.any_estimator,

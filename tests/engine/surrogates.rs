@@ -43,7 +43,7 @@ fn a_derivative_past_the_order_is_refused() {
     let t = Tape::new(0);
     let a = coin_cost(&t);
     let slope = t.grad(t.surrogate(1).unwrap(), &[a]).unwrap()[0];
-    assert_refused(t.grad(2.0 * slope, &[a]), Bias, line!(), &["surrogate(2)"]);
+    assert_refused_here(t.grad(2.0 * slope, &[a]), Bias, &["surrogate(2)"]);
 }
 
 #[test]
@@ -51,14 +51,13 @@ fn a_nonlinear_function_of_a_surrogate_is_refused() {
     let t = Tape::new(0);
     let a = coin_cost(&t);
     let (first, second) = (t.surrogate(1).unwrap(), t.surrogate(2).unwrap());
-    assert_refused(
+    assert_refused_here(
         t.grad((first - 0.2).square(), &[a]),
         Bias,
-        line!(),
         &["`square`", "two independent draws"],
     );
-    assert_refused(t.grad(first * first, &[a]), Bias, line!(), &["not linear"]);
-    assert_refused(t.grad(first + second, &[a]), Bias, line!(), &["different orders"]);
+    assert_refused_here(t.grad(first * first, &[a]), Bias, &["not linear"]);
+    assert_refused_here(t.grad(first + second, &[a]), Bias, &["different orders"]);
     assert!(t.grad(2.0 * first + a.square(), &[a]).is_ok());
 }
 
@@ -71,7 +70,7 @@ fn a_sealed_tape_takes_no_more_samples_or_costs() {
 
     let t = Tape::new(0);
     t.backward().unwrap();
-    assert_refused(t.sample("z", Normal::new(0.0, 1.0)).item(), Usage, line!(), &["sealed"]);
+    assert_refused_here(t.sample("z", Normal::new(0.0, 1.0)).item(), Usage, &["sealed"]);
 }
 
 #[test]
@@ -91,8 +90,8 @@ fn a_plain_derivative_does_not_cross_a_gate_or_seal_the_tape() {
     let t = Tape::new(0);
     let m = t.param("m", 1.0);
     let z = t.sample("z", Normal::new(m, 1.0));
-    assert_refused(t.grad(z.square(), &[m]), Bias, line!(), &["site `z`", "surrogate"]);
-    assert_refused(t.grad(z.gt(0.0), &[m]), Bias, line!(), &["site `z`"]);
+    assert_refused_here(t.grad(z.square(), &[m]), Bias, &["site `z`", "surrogate"]);
+    assert_refused_here(t.grad(z.gt(0.0), &[m]), Bias, &["site `z`"]);
     t.cost(t.grad(z.square() * z, &[z]).unwrap()[0]);
     assert_close(&gradient(&t, &["m"]).unwrap(), &[6.0 * z.item().unwrap()], 1e-12);
 }
