@@ -129,7 +129,7 @@ fn large_logits_do_not_saturate_a_divergence() {
 
     let t = Tape::<f32>::seeded(0);
     let [even, far] = [[0.0, 0.0], [0.0, -120.0]].map(|l| Categorical::logits(t.constant(l)));
-    assert_close(&numbers(t.kl(even, far)), &[59.306_852_819_440_055], SINGLE);
+    assert_close(&numbers(t.kl(even, far)), &[59.306_852_819_44], SINGLE);
     let grey = t.kl(ContinuousBernoulli::logits(-300.0), ContinuousBernoulli::logits(25.0));
     assert_close(&numbers(grey), &[26.401_573_316_440_78], SINGLE);
 }

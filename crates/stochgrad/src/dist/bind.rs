@@ -125,7 +125,10 @@ impl<'t> Bound<'t> {
         self.batch_rank = self.shape.len();
         match (draw_rank, event) {
             (0, _) => Ok(()),
-            (1, Some(length)) => Ok(self.shape.push(length)),
+            (1, Some(length)) => {
+                self.shape.push(length);
+                Ok(())
+            }
             (rank, _) => {
                 refuse(format!("event rank {rank}; expected 0, or 1 with a vector parameter"))
             }
