@@ -1,5 +1,6 @@
 //! A distribution as users hold it.
 
+use std::array::from_fn;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -10,7 +11,7 @@ use super::Bound;
 use crate::graph::Line;
 use crate::tape::{Core, Distribution, Law, Link, Operand, Var};
 
-pub(super) const MOST_PARAMETERS: usize = 8;
+const MOST_PARAMETERS: usize = 8;
 const MOST_IID_AXES: usize = 4;
 
 /// A family with its parameters: what `Normal::new` and its like return. It is a cheap `Copy` value.
@@ -45,21 +46,19 @@ impl<'t, T> AsRef<Dist<'t, T>> for Dist<'t, T> {
 
 impl<'t, T> Dist<'t, T> {
     /// Joins a family of your own to its parameters: `Dist::new(&Rayleigh, &[scale.into()])`.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn new(family: &'static dyn Distribution, parameters: &[Operand<'t, T>]) -> Self {
-        let mut dist = Self {
+        Self {
             law: Law::new(family),
-            parameters: [0.0.into(); MOST_PARAMETERS],
+            parameters: from_fn(|i| parameters.get(i).map_or(0.0.into(), |given| given.typed())),
             iid: [0; MOST_IID_AXES],
-            parameter_count: 0,
+            parameter_count: parameters.len().min(MOST_PARAMETERS) as u8,
             iid_count: 0,
-            overfull: false,
+            overfull: parameters.len() > MOST_PARAMETERS,
             line: Location::caller(),
             width: PhantomData,
-        };
-        dist.add_parameters(parameters);
-        dist
+        }
     }
 
     /// The log of the density or mass at `x`, for each element of the batch.
@@ -96,7 +95,13 @@ impl<'t, T> Dist<'t, T> {
         scale: impl Into<Operand<'t, T>>,
     ) -> Self {
         let mut dist = self.transformed(None);
-        dist.add_parameters(&[shift.into(), scale.into()]);
+        match dist.parameters[usize::from(dist.parameter_count)..].first_chunk_mut() {
+            Some(free) => {
+                *free = [shift.into().typed(), scale.into().typed()];
+                dist.parameter_count += 2;
+            }
+            None => dist.overfull = true,
+        }
         dist
     }
 
@@ -122,18 +127,6 @@ impl<'t, T> Dist<'t, T> {
         match self.law.then(transform) {
             Some(law) => Self { law, ..self },
             None => Self { overfull: true, ..self },
-        }
-    }
-
-    #[inline]
-    fn add_parameters(&mut self, parameters: &[Operand<'t, T>]) {
-        let start = usize::from(self.parameter_count);
-        match self.parameters.get_mut(start..start + parameters.len()) {
-            Some(free) => {
-                free.iter_mut().zip(parameters).for_each(|(to, from)| *to = from.typed());
-                self.parameter_count += parameters.len() as u8;
-            }
-            None => self.overfull = true,
         }
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
-use super::handle::MOST_PARAMETERS;
 use super::{Bound, Dist};
 use crate::graph::{Baseline, Domain, Key, Line, NodeId, SiteId, Value};
 use crate::tape::{
@@ -149,27 +148,14 @@ impl<'t> Bound<'t> {
                 draw = self.path_through(draw.var.stop_gradient())?;
             }
             if let Some(value) = controls.and_then(|controls| controls.fixed(occurrence as usize)) {
-                let value = maps
-                    .iter()
-                    .rev()
-                    .fold(self.fixed(request.name, value)?, |x, map| map.inverse(x));
-                let through = if is_discrete {
-                    Draw::value(value)
-                } else {
-                    self.path_through(value.stop_gradient())?
-                };
-                core.recording_mut().sites[id.index()].fixed = Some(through.order);
-                draw.var = through.var;
+                draw.var = self.fix(id, request.name, value, is_discrete)?;
             }
             Ok(Draw { var: maps[..beneath].iter().fold(draw.var, |u, map| map.forward(u)), ..draw })
         })?;
 
         core.internally(line, || {
             if relaxes {
-                let natural = maps[beneath..].iter().fold(draw.var, |u, map| map.forward(u));
-                let site = Site::new(id, &self.parameters, natural);
-                draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
-                draw.var = maps[beneath..].iter().rev().fold(draw.var, |x, map| map.inverse(x));
+                draw = self.relax(id, draw.var, estimator)?;
             }
             let gate = self.gate(id, draw, relaxes || !is_discrete)?;
             let draw = maps[beneath..].iter().fold(gate, |u, map| map.forward(u));
@@ -178,13 +164,38 @@ impl<'t> Bound<'t> {
         })
     }
 
+    /// What stands in for the family's draw when a control fixes the site's at `value`.
+    #[cold]
+    fn fix(&self, id: SiteId, name: &str, value: &Tensor, is_discrete: bool) -> Result<Var<'t>> {
+        let value =
+            self.maps().0.iter().rev().fold(self.fixed(name, value)?, |x, map| map.inverse(x));
+        let through = if is_discrete {
+            Draw::value(value)
+        } else {
+            self.path_through(value.stop_gradient())?
+        };
+        self.core.recording_mut().sites[id.index()].fixed = Some(through.order);
+        Ok(through.var)
+    }
+
+    /// What a relaxed estimator puts beneath the gate, in place of `draw`.
+    #[inline(never)]
+    fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &SharedEstimator) -> Result<Draw<'t>> {
+        let ((maps, beneath), line) = (self.maps(), self.core.line());
+        let natural = maps[beneath..].iter().fold(draw, |u, map| map.forward(u));
+        let site = Site::new(id, &self.parameters, natural);
+        let draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
+        Ok(Draw {
+            var: maps[beneath..].iter().rev().fold(draw.var, |x, map| map.inverse(x)),
+            ..draw
+        })
+    }
+
     #[inline(always)]
     fn gate(&self, id: SiteId, draw: Draw<'t>, is_continuous: bool) -> Result<Var<'t>> {
         let core = self.core;
         core.recording_mut().sites[id.index()].path_order = draw.order;
-        let mut inputs = [draw.var.id; 1 + MOST_PARAMETERS];
-        inputs[1..].iter_mut().zip(&self.parameters).for_each(|(to, from)| *to = from.id);
-        let gate = core.gate(id, &inputs[..=self.parameters.len()], is_continuous, core.line());
+        let gate = core.gate(id, draw.var.id, &self.parameters, is_continuous);
 
         let recording = &mut *core.recording_mut();
         recording.status()?;

@@ -61,7 +61,7 @@ impl Domain {
     }
 
     /// Whether a single element is allowed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn holds(self, x: f64) -> bool {
         let (low, high, whole) = self.range();
         low <= x && x <= high && (!whole || x == x.floor())

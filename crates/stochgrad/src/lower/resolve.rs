@@ -88,30 +88,32 @@ impl Pass<'_> {
     fn spread(&mut self, start: usize, end: usize) -> Result<Option<(SiteId, NodeId)>> {
         let recording = self.core.recording();
         for index in (start..end).rev() {
-            let (id, node, reach) =
-                (NodeId(index as u32), &recording.nodes[index], self.found.reach[index]);
+            let (id, node) = (NodeId(index as u32), &recording.nodes[index]);
             match node.kind {
                 Kind::Sample(site) if recording[site].auxiliary.is_none() => {
                     return Ok(Some((site, id)));
                 }
-                _ if !reach.matters() => {}
-                Kind::Param(_) => {
-                    Faults(&recording).expect_differentiable(id, &reach, self.order)?
-                }
-                _ => self.hand_down(&recording, id, node, reach),
+                _ if !self.found.reach[index].matters() => {}
+                Kind::Param(_) => Faults(&recording).expect_differentiable(
+                    id,
+                    &self.found.reach[index],
+                    self.order,
+                )?,
+                _ => self.hand_down(&recording, id, node, self.found.reach[index]),
             }
         }
         Ok(None)
     }
 
+    #[inline(always)]
     fn hand_down(&mut self, recording: &Recording, id: NodeId, node: &Node, reach: Reach) {
-        let edge = |input| recording.edge(&node.kind, input);
         let order = self.order;
-        let jumps = |input| edge(input) == Edge::Jump || (edge(input) == Edge::Kink && order > 1);
+        let jumps = |edge| edge == Edge::Jump || (edge == Edge::Kink && order > 1);
         // Found once, and only for a node that has a jump.
         let mut is_random = None;
         for (position, input) in node.inputs.iter().enumerate() {
-            let mut marks = match edge(position) {
+            let edge = recording.edge(&node.kind, position);
+            let mut marks = match edge {
                 Edge::Held => continue,
                 Edge::Smooth | Edge::Kink => reach,
                 Edge::Jump => reach.dependence(),
@@ -120,9 +122,10 @@ impl Pass<'_> {
                 }
                 Edge::Stop => reach.dependence().with(Mark::Cut, id.0).with(Mark::CutCost, id.0),
             };
-            if jumps(position) {
+            if jumps(edge) {
                 let continuous = |(i, &input): (usize, &NodeId)| {
-                    jumps(i) && recording[input].flags.has(Flags::CONTINUOUS)
+                    jumps(recording.edge(&node.kind, i))
+                        && recording[input].flags.has(Flags::CONTINUOUS)
                 };
                 let find = || {
                     node.flags.has(Flags::CAPTURES)
@@ -194,6 +197,7 @@ impl Pass<'_> {
 }
 
 /// The first rule that fits decides.
+#[inline(always)]
 fn decide(recording: &Recording, id: SiteId, reach: Reach, order: usize) -> Result<Decision> {
     let (site, faults) = (&recording[id], Faults(recording));
     let gate = if site.forced { Gate::Pathwise } else { site.estimator.gate() };

@@ -203,30 +203,37 @@ impl Core {
         self.push(recording, kind, inputs, Ok(value), Flags::WIDE.when(wide), line)
     }
 
-    /// The gate of `site`, with inputs `[draw, parameters...]`.
+    /// The gate of `site`, over its `draw`.
     #[inline]
     pub fn gate(
         &self,
         site: SiteId,
-        inputs: &[NodeId],
+        draw: NodeId,
+        parameters: &[Var<'_>],
         is_continuous: bool,
-        line: Line,
     ) -> Var<'_> {
         let (recording, wide) = (&mut *self.recording_mut(), self.scope.get().wide);
         let mut heritage = Heritage::default();
-        heritage.add(&recording[inputs[0]], recording.edge(&Kind::Sample(site), 0));
+        heritage.add(&recording[draw], recording.edge(&Kind::Sample(site), 0));
         // The noise beneath a discrete draw is continuous, but nothing downstream can tell.
         heritage.flags = (heritage.flags & Flags::LIVE) | Flags::CONTINUOUS.when(is_continuous);
         heritage.flags |= recording.after_reads | Flags::WIDE.when(wide);
-        inputs[1..].iter().for_each(|&input| heritage.add(&recording[input], Edge::Held));
+        parameters.iter().for_each(|parameter| heritage.add(&recording[parameter.id], Edge::Held));
         heritage.last_site = heritage.last_site.max(Some(site));
-        let draw = &recording[inputs[0]].value;
-        if let Some(x) = draw.as_number() {
-            let contents = || (Kind::Sample(site), Value::number(x, wide));
-            return self.push_with(recording, inputs, heritage, line, contents);
+        let (line, value) = (self.line(), &recording[draw].value);
+        let gate = if let Some(x) = value.as_number() {
+            self.push_with(recording, &[draw], heritage, line, || {
+                (Kind::Sample(site), Value::number(x, wide))
+            })
+        } else {
+            let value = value.clone().into_width(wide);
+            self.push_with(recording, &[draw], heritage, line, || (Kind::Sample(site), value))
+        };
+        if gate.id != NodeId::POISON {
+            let inputs = &mut recording.nodes[gate.id.index()].inputs;
+            parameters.iter().for_each(|parameter| inputs.push(parameter.id));
         }
-        let value = draw.clone().into_width(wide);
-        self.push_with(recording, inputs, heritage, line, || (Kind::Sample(site), value))
+        gate
     }
 
     #[inline(always)]

@@ -45,7 +45,13 @@ impl Recording {
     /// Empties the recording, but for the poison node, and keeps its memory.
     pub fn clear(&mut self) {
         self.names.reset(self.nodes.len());
-        self.nodes.clear();
+        // Most nodes of a scalar model own no memory, and calling their destructors takes a while.
+        while let Some(node) = self.nodes.last() {
+            match node.owns_memory() {
+                true => drop(self.nodes.pop()),
+                false => std::mem::forget(self.nodes.pop()),
+            }
+        }
         self.nodes.push(Node {
             kind: Kind::Constant,
             inputs: SmallVec::new(),
@@ -121,6 +127,12 @@ impl Recording {
 }
 
 impl Node {
+    #[inline(always)]
+    fn owns_memory(&self) -> bool {
+        let is_general = matches!(self.kind, Kind::Op(Rule::General(_)) | Kind::Shortcut(_));
+        is_general | self.inputs.spilled() | self.value.as_number().is_none()
+    }
+
     /// The value that this node takes on other inputs, or in another replicate.
     pub fn recompute(&self, inputs: &[&Value], replicate: Key) -> Result<Value> {
         let wide = self.flags.has(Flags::WIDE);

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, kernel};
 
 use super::{Controls, Core, Kind, Operand, Params, Scope, Var};
-use crate::graph::{Cost, NameId, NodeId, Value};
+use crate::graph::{Cost, NameId, NodeId, Value, with_tensor};
 
 /// The record of one run of a model: its parameters, draws and costs.
 ///
@@ -204,7 +204,9 @@ impl Core {
     pub fn total_cost(&self) -> Result<f64> {
         let recording = self.recording();
         recording.status()?;
-        let sum = |value: &Value| value.as_number().unwrap_or_else(|| value.numbers().sum());
+        let sum = |value: &Value| {
+            with_tensor!(value, |x| x.as_slice().iter().map(|x| x.to_f64()).sum::<f64>())
+        };
         Ok(recording.costs.iter().fold(0.0, |total, cost| total + sum(&recording[cost.node].value)))
     }
 }

@@ -36,7 +36,8 @@ impl<'t, T: Float> Var<'t, T> {
     /// later draw and cost depends on all that the number depended on. To print, use [`Self::peek`].
     #[track_caller]
     pub fn item(self) -> Result<T> {
-        let value = self.plain().read()?;
+        self.plain().read()?;
+        let value = &self.core.recording()[self.id].value;
         match value.as_number() {
             Some(x) => Ok(T::from_f64(x)),
             None => value.tensor().item(),
@@ -46,7 +47,8 @@ impl<'t, T: Float> Var<'t, T> {
     /// Hands the tensor to Rust code, which may act on it. This is a *read*, like [`Self::item`].
     #[track_caller]
     pub fn value(self) -> Result<Tensor<T>> {
-        Ok(self.plain().read()?.tensor())
+        self.plain().read()?;
+        Ok(self.stored().tensor())
     }
 
     /// The tensor, on the promise that it is only printed or logged. The engine takes no notice, so
@@ -169,7 +171,7 @@ impl<'t, T> Var<'t, T> {
 
 impl Var<'_> {
     #[track_caller]
-    fn read(self) -> Result<Value> {
+    fn read(self) -> Result<()> {
         let line = self.core.line();
         let recording = &mut *self.core.recording_mut();
         recording.status()?;
@@ -185,7 +187,7 @@ impl Var<'_> {
             recording.after_reads |= node.flags & Flags::CONTINUOUS;
             recording.reads.push(Read { node: self.id, line });
         }
-        Ok(node.value.clone())
+        Ok(())
     }
 }
 
