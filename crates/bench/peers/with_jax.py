@@ -1,5 +1,7 @@
 """The workloads in JAX, each jitted whole, with its buffers donated."""
 
+# mypy: allow-untyped-calls
+
 from worker import CHAIN_AT, Arrays, Case, Step, serve  # isort: skip
 
 import os

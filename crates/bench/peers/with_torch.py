@@ -1,5 +1,7 @@
 """The workloads in eager PyTorch, with fused Adam and no argument checks."""
 
+# mypy: allow-untyped-calls
+
 from worker import CHAIN_AT, THREADS, Arrays, Case, Step, serve  # isort: skip
 
 import random
@@ -25,7 +27,8 @@ def mlp(p: Params, name: str, x: Tensor, activation: Callable[[Tensor], Tensor])
 
 def surprise(logits: Tensor, x: Tensor) -> Tensor:
     """Minus the Bernoulli log-mass of each element."""
-    return binary_cross_entropy_with_logits(*torch.broadcast_tensors(logits, x), reduction="none")
+    logits, x = torch.broadcast_tensors(logits, x)
+    return binary_cross_entropy_with_logits(logits, x, reduction="none")
 
 
 def vae(p: Params, x: Tensor, eps: Tensor) -> Losses:

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,14 +58,14 @@ class Case(NamedTuple):
         rng = np.random.default_rng(0)
         weights = {"prior": np.zeros(self.hidden)} if self.workload == "sbn" else {}
         for name, widths in self.networks().items():
-            for i, (m, n) in enumerate(zip(widths, widths[1:])):
+            for i, (m, n) in enumerate(pairwise(widths)):
                 weights[f"{name}.{i}.weight"] = rng.uniform(-1, 1, (n, m)) / m**0.5
                 weights[f"{name}.{i}.bias"] = rng.uniform(-1, 1, n) / m**0.5
         return weights
 
     def replicates(self) -> int:
         """How many chains `chain-many` runs in a step."""
-        return 10_000_000 // self.size
+        return 10_000 * max(1000 // self.size, 1)
 
     def logit(self) -> float:
         """The logit of the coin in `walk`."""

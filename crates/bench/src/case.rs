@@ -116,7 +116,7 @@ impl Case {
 
     /// How many chains `chain-many` runs in a step.
     pub fn replicates(self) -> u64 {
-        (10_000_000 / self.size as u64).max(1)
+        10_000 * (1000 / self.size as u64).max(1)
     }
 
     /// Its name in a table, with the sizes that are not standard.

@@ -46,11 +46,13 @@ impl<'t> Bound<'t> {
             for &operand in operands {
                 self.parameters.push(core.own(operand));
             }
-            core.status()?;
-            self.find_shape(declared, iid).map_err(|error| {
-                let message = format!("{}: {}", self.law.name(), error.message());
-                Error::new(error.kind(), message).at(line)
-            })?;
+            if !(iid.is_empty() && self.is_scalar(declared)) {
+                core.status()?;
+                self.find_shape(declared, iid).map_err(|error| {
+                    let message = format!("{}: {}", self.law.name(), error.message());
+                    Error::new(error.kind(), message).at(line)
+                })?;
+            }
             for (value, parameter) in self.parameters.iter().zip(declared) {
                 let (name, domain) = (parameter.name(), parameter.domain());
                 core.check(Check { node: value.id, owner, name, domain, line });
@@ -94,7 +96,21 @@ impl<'t> Bound<'t> {
         }
     }
 
-    #[inline]
+    /// Whether the family, untransformed, has just the numbers that it needs to draw one number.
+    #[inline(always)]
+    fn is_scalar(&self, declared: &[Parameter]) -> bool {
+        let recording = self.core.recording();
+        let is_number = |(value, own): (&Var<'_>, &Parameter)| {
+            own.event_rank() == 0 && recording[value.id].value.as_number().is_some()
+        };
+        recording.error.is_none()
+            && self.law.transforms().is_empty()
+            && self.parameters.len() == declared.len()
+            && self.parameters.iter().zip(declared).all(is_number)
+            && self.law.rule.event_rank() == 0
+    }
+
+    #[inline(never)]
     fn find_shape(&mut self, declared: &[Parameter], iid: &[u32]) -> Result<()> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Shape, message));
         let count = declared.len() + self.law.affine_parameters();

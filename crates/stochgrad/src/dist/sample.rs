@@ -138,19 +138,19 @@ impl<'t> Bound<'t> {
             (SiteId::new(recording.sites.len() - 1), key, occurrence)
         };
 
-        let (maps, beneath) = self.maps();
-        let mut is_discrete = false;
+        let (has_maps, mut is_discrete) = (self.has_maps(), false);
         let mut draw = core.within(Scope { internal: true, ..self.scope(line) }, || {
-            is_discrete = self.law.rule.support(self.own()).kind.is_discrete();
+            let own = self.own();
+            is_discrete = self.law.rule.support(own).kind.is_discrete();
             let noise = Noise::new(core, key, &self.shape, request.mirror_of.is_some());
-            let mut draw = self.checked(self.law.rule.draw(self.own(), &noise))?;
+            let mut draw = self.checked(self.law.rule.draw(own, &noise))?;
             if draw.order == 0 && !is_discrete {
                 draw = self.path_through(draw.var.stop_gradient())?;
             }
             if let Some(value) = controls.and_then(|controls| controls.fixed(occurrence as usize)) {
                 draw.var = self.fix(id, request.name, value, is_discrete)?;
             }
-            Ok(Draw { var: maps[..beneath].iter().fold(draw.var, |u, map| map.forward(u)), ..draw })
+            Ok(if has_maps { Draw { var: self.mapped(draw.var, true), ..draw } } else { draw })
         })?;
 
         core.internally(line, || {
@@ -158,7 +158,7 @@ impl<'t> Bound<'t> {
                 draw = self.relax(id, draw.var, estimator)?;
             }
             let gate = self.gate(id, draw, relaxes || !is_discrete)?;
-            let draw = maps[beneath..].iter().fold(gate, |u, map| map.forward(u));
+            let draw = if has_maps { self.mapped(gate, false) } else { gate };
             core.recording_mut().sites[id.index()].draw = draw.id;
             core.status().map(|()| draw)
         })
@@ -182,8 +182,7 @@ impl<'t> Bound<'t> {
     #[inline(never)]
     fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &SharedEstimator) -> Result<Draw<'t>> {
         let ((maps, beneath), line) = (self.maps(), self.core.line());
-        let natural = maps[beneath..].iter().fold(draw, |u, map| map.forward(u));
-        let site = Site::new(id, &self.parameters, natural);
+        let site = Site::new(id, &self.parameters, self.mapped(draw, false));
         let draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
         Ok(Draw {
             var: maps[beneath..].iter().rev().fold(draw.var, |x, map| map.inverse(x)),
@@ -206,6 +205,7 @@ impl<'t> Bound<'t> {
     }
 
     /// The draw `x`, with the family's own path through it, or else `dx/dθ = -(∂F/∂θ) / q(x)`.
+    #[inline(never)]
     fn path_through(&self, x: Var<'t>) -> Result<Draw<'t>> {
         let (rule, p) = (self.law.rule, self.own());
         let implicit = || {

@@ -100,12 +100,24 @@ impl<'t> Bound<'t> {
 
     /// All the maps after the family's draw, and how many of them lie beneath the gate. The gate goes
     /// as early as it can, so that the tape keeps what the later maps would round away.
-    #[inline(always)]
     pub fn maps(&self) -> (Maps<'t>, usize) {
         let (mut maps, link) = (Maps::new(), self.law.rule.link().map(Map::Link));
         link.into_iter().chain(self.transforms()).for_each(|map| maps.push(map));
         let beneath = maps.iter().rposition(|map| !map.is_fixed()).map_or(0, |last| last + 1);
         (maps, beneath)
+    }
+
+    #[inline]
+    pub fn has_maps(&self) -> bool {
+        !self.law.transforms().is_empty() || self.law.rule.link().is_some()
+    }
+
+    /// `x` after the maps that lie beneath the gate, or else after those above it.
+    #[inline(never)]
+    pub(super) fn mapped(&self, x: Var<'t>, beneath: bool) -> Var<'t> {
+        let (maps, gate) = self.maps();
+        let maps = if beneath { &maps[..gate] } else { &maps[gate..] };
+        maps.iter().fold(x, |u, map| map.forward(u))
     }
 
     pub(super) fn validate_transforms(&self) {

@@ -57,7 +57,11 @@ impl AxisMap {
     pub const NONE: Self = Self([Self::LOST; 8]);
 
     /// A site's alignment with itself.
+    #[inline]
     pub fn identity(batch: &[usize]) -> Self {
+        if batch.is_empty() {
+            return Self::NONE;
+        }
         Self(std::array::from_fn(|axis| match batch.get(axis) {
             Some(2..) => axis as u8,
             _ => Self::LOST,

@@ -64,7 +64,9 @@ impl Domain {
     #[inline(always)]
     pub(crate) fn holds(self, x: f64) -> bool {
         let (low, high, whole) = self.range();
-        low <= x && x <= high && (!whole || x == x.floor())
+        // Past 2⁵³ every number is whole. `floor` would be a library call, made for every domain.
+        let is_whole = || x >= 2f64.powi(53) || x == x as i64 as f64;
+        low <= x && x <= high && (!whole || is_whole())
     }
 
     fn expected(self) -> String {

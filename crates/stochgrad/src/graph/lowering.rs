@@ -51,9 +51,14 @@ impl Reach {
     }
 
     #[inline]
+    pub fn add(&mut self, mark: Mark, witness: u32) {
+        self.0[mark as usize] = self.0[mark as usize].min(witness);
+    }
+
+    #[inline]
     #[must_use]
     pub fn with(mut self, mark: Mark, witness: u32) -> Self {
-        self.0[mark as usize] = self.0[mark as usize].min(witness);
+        self.add(mark, witness);
         self
     }
 

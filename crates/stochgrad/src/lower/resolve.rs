@@ -70,17 +70,16 @@ impl Pass<'_> {
         reach.reserve(end.index() + 2 * recording.sites.len());
         reach.resize(end.index(), Reach::NOTHING);
         for cost in &recording.costs {
-            reach[cost.node.index()].merge(&Reach::NOTHING.with(Mark::Cost, 0));
+            reach[cost.node.index()].add(Mark::Cost, 0);
         }
         let before_a_cost = recording.costs.last().map_or(0, |cost| cost.reads_before);
         for (index, read) in recording.reads.iter().enumerate() {
-            let marks =
-                Reach::NOTHING.with(Mark::Seen, index as u32).with(Mark::Read, index as u32);
-            reach[read.node.index()].merge(&if index < before_a_cost {
-                marks.with(Mark::Cost, 0)
-            } else {
-                marks
-            });
+            let marks = &mut reach[read.node.index()];
+            marks.add(Mark::Seen, index as u32);
+            marks.add(Mark::Read, index as u32);
+            if index < before_a_cost {
+                marks.add(Mark::Cost, 0);
+            }
         }
     }
 
@@ -186,7 +185,7 @@ impl Pass<'_> {
         let end = core.recording().end().index();
         self.found.reach.resize(end, Reach::NOTHING);
         let cost = Reach::NOTHING.with(Mark::Cost, 0);
-        self.found.reach[log_prob.id.index()].merge(&cost);
+        self.found.reach[log_prob.id.index()].add(Mark::Cost, 0);
         for edge in [support.low, support.high].into_iter().filter_map(|edge| edge.as_var()) {
             self.found.reach[edge.id.index()]
                 .merge(&cost.with(Mark::Jump, gate.0).with(Mark::RandomJump, gate.0));

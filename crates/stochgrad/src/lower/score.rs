@@ -76,7 +76,7 @@ pub(super) fn credited_costs<'t>(
         }
     });
     let mut all = Vec::with_capacity(weighed.len());
-    all.extend(credited);
+    credited.for_each(|credited| all.push(credited));
     all
 }
 

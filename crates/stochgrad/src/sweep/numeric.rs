@@ -6,7 +6,7 @@ use stochgrad_tensor::Result;
 use super::Routes;
 use super::routes::derivative;
 use crate::graph::{Flags, NodeId, Seed, Smoothness, Value};
-use crate::tape::{Core, Kind, MOST_INPUTS, Recording, Rule, Scope, Var};
+use crate::tape::{Core, Kind, MOST_INPUTS, Node, Recording, Rule, Scope, Table, Var};
 
 /// Whose adjoints outlive the sweep.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,13 +42,12 @@ impl Adjoints {
             let weight = weight.clone().into_width(node.flags.has(Flags::WIDE));
             adjoints.add(&recording, seed.node, weight.broadcast(node.value.shape())?);
         }
-        for index in (routes.start..end).rev() {
+        let mut cursor = end;
+        while let Some(index) = pull_numbers(&mut adjoints.numbers[..cursor], &recording, routes) {
             let (id, node) = (NodeId(index as u32), &recording.nodes[index]);
+            cursor = index;
             let adjoint = match node.value.as_number() {
                 _ if node.inputs.is_empty() => continue,
-                // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
-                Some(_) if adjoints.numbers[index] == 0.0 => continue,
-                Some(y) if adjoints.pull_number(&recording, routes, id, y) => continue,
                 Some(_) => Value::number(adjoints.numbers[index], true),
                 None => match adjoints.tensors.get_mut(index) {
                     Some(Some(adjoint)) if keep == Keep::All => adjoint.clone(),
@@ -91,48 +90,6 @@ impl Adjoints {
             Some(sum) => sum.add_assign(&part),
             empty => *empty = Some(part.into_width(recording[node].flags.has(Flags::WIDE))),
         }
-    }
-
-    /// Pulls through a scalar node whose inputs are scalars too, and says whether it is one.
-    #[inline(always)]
-    fn pull_number(
-        &mut self,
-        recording: &Recording,
-        routes: &Routes<'_>,
-        id: NodeId,
-        y: f64,
-    ) -> bool {
-        let (node, g) = (&recording[id], self.numbers[id.index()]);
-        match (&node.kind, &*node.inputs) {
-            (Kind::Op(Rule::Pointwise(table)), inputs) => {
-                let mut x = [0.0; MOST_INPUTS];
-                for (x, &input) in x.iter_mut().zip(inputs) {
-                    *x = recording[input].value.as_number().unwrap_or_default();
-                }
-                for ((&to, &smoothness), pull) in
-                    inputs.iter().zip(table.smoothness).zip(&table.pull_number)
-                {
-                    if smoothness != Smoothness::Jump && routes.wants(recording, to) {
-                        self.numbers[to.index()] += pull(&x, y, g);
-                    }
-                }
-            }
-            (Kind::Sample(site), &[draw, ..])
-                if routes.is_open(recording, *site) && routes.wants(recording, draw) =>
-            {
-                self.numbers[draw.index()] += g
-            }
-            (Kind::Sample(_), _) => {}
-            (Kind::Pass(_), inputs) => {
-                for input in
-                    (0..inputs.len()).filter(|&input| routes.carries(recording, node, input))
-                {
-                    self.numbers[inputs[input].index()] += g;
-                }
-            }
-            _ => return false,
-        }
-        true
     }
 
     fn pull_tensor(
@@ -183,5 +140,59 @@ impl Adjoints {
         recording.truncate(end);
         parts.into_iter().for_each(|(input, part)| self.add(recording, input, part));
         Ok(())
+    }
+}
+
+/// Pulls the adjoints of scalars back from the end of `adjoints`, until it meets a node that needs
+/// tensors or the tape, whose place it returns.
+#[inline(never)]
+fn pull_numbers(adjoints: &mut [f64], recording: &Recording, routes: &Routes<'_>) -> Option<usize> {
+    let nodes = &recording.nodes[..adjoints.len()];
+    for index in (routes.start..nodes.len()).rev() {
+        let (node, g) = (&nodes[index], adjoints[index]);
+        let Some(y) = node.value.as_number() else { return Some(index) };
+        match (&node.kind, &*node.inputs) {
+            // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
+            _ if g == 0.0 => {}
+            (Kind::Op(Rule::Pointwise(table)), inputs) => match *inputs {
+                [a] => pull_pointwise(adjoints, nodes, routes, table, [a], [y, g]),
+                [a, b] => pull_pointwise(adjoints, nodes, routes, table, [a, b], [y, g]),
+                [a, b, c] => pull_pointwise(adjoints, nodes, routes, table, [a, b, c], [y, g]),
+                _ => return Some(index),
+            },
+            (Kind::Sample(site), &[draw, ..]) => {
+                if routes.is_open(recording, *site) && routes.wants(recording, draw) {
+                    adjoints[draw.index()] += g;
+                }
+            }
+            (Kind::Pass(_), inputs) => {
+                for input in (0..inputs.len()).filter(|&input| routes.carries(recording, node, input)) {
+                    adjoints[inputs[input].index()] += g;
+                }
+            }
+            (_, []) => {}
+            _ => return Some(index),
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn pull_pointwise<const N: usize>(
+    adjoints: &mut [f64],
+    nodes: &[Node],
+    routes: &Routes<'_>,
+    table: &Table,
+    inputs: [NodeId; N],
+    [y, g]: [f64; 2],
+) {
+    let mut x = [0.0; MOST_INPUTS];
+    for i in 0..N {
+        x[i] = nodes[inputs[i].index()].value.as_number().unwrap_or_default();
+    }
+    for (i, (to, &smoothness)) in inputs.into_iter().zip(&table.smoothness[..N]).enumerate() {
+        if smoothness != Smoothness::Jump && routes.wants_node(to, &nodes[to.index()]) {
+            adjoints[to.index()] += if i < table.passes { g } else { table.pull_number[i](&x, y, g) };
+        }
     }
 }

@@ -60,17 +60,22 @@ impl<'a> Routes<'a> {
     }
 
     #[inline]
-    fn want(&self, recording: &Recording, node: NodeId) -> Want {
+    fn want(&self, id: NodeId, node: &Node) -> Want {
         match &self.wants {
-            None if recording[node].flags.has(Flags::LIVE) => Want::OnRoute,
+            None if node.flags.has(Flags::LIVE) => Want::OnRoute,
             None => Want::No,
-            Some(wants) => *wants.get(node.index().wrapping_sub(self.start)).unwrap_or(&Want::No),
+            Some(wants) => *wants.get(id.index().wrapping_sub(self.start)).unwrap_or(&Want::No),
         }
     }
 
     #[inline]
-    pub fn wants(&self, recording: &Recording, node: NodeId) -> bool {
-        self.want(recording, node) != Want::No
+    pub fn wants(&self, recording: &Recording, id: NodeId) -> bool {
+        self.wants_node(id, &recording[id])
+    }
+
+    #[inline]
+    pub fn wants_node(&self, id: NodeId, node: &Node) -> bool {
+        self.want(id, node) != Want::No
     }
 
     /// Whether the adjoint of `node` goes on to this input.
@@ -80,7 +85,8 @@ impl<'a> Routes<'a> {
             && match &node.kind {
                 Kind::Sample(site) => input == 0 && self.is_open(recording, *site),
                 Kind::Shortcut(_) => {
-                    input == usize::from(self.want(recording, node.inputs[1]) == Want::Target)
+                    let skipped = node.inputs[1];
+                    input == usize::from(self.want(skipped, &recording[skipped]) == Want::Target)
                 }
                 kind => recording.edge(kind, input).is_live(),
             }

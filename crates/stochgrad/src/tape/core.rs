@@ -155,7 +155,7 @@ impl Core {
     pub fn number(&self, x: f64) -> Var<'_> {
         let (recording, wide) = (&mut *self.recording_mut(), self.scope.get().wide);
         let heritage = Heritage::of(recording.after_reads | Flags::WIDE.when(wide));
-        self.push_with(recording, &[], heritage, self.line(), || {
+        self.push_with(recording, listed(&[]), heritage, self.line(), || {
             (Kind::Constant, Value::number(x, wide))
         })
     }
@@ -181,7 +181,7 @@ impl Core {
         let y = (table.number)(&numbers);
         heritage.flags |= Flags::WIDE.when(wide);
         let contents = || (Kind::Op(Rule::Pointwise(table)), Value::number(y, wide));
-        self.push_with(&mut recording, &inputs, heritage, line, contents)
+        self.push_with(&mut recording, listed(&inputs), heritage, line, contents)
     }
 
     /// Any other op.
@@ -221,19 +221,16 @@ impl Core {
         parameters.iter().for_each(|parameter| heritage.add(&recording[parameter.id], Edge::Held));
         heritage.last_site = heritage.last_site.max(Some(site));
         let (line, value) = (self.line(), &recording[draw].value);
-        let gate = if let Some(x) = value.as_number() {
-            self.push_with(recording, &[draw], heritage, line, || {
+        let input = |i: usize| i.checked_sub(1).map_or(draw, |i| parameters[i].id);
+        let inputs = (1 + parameters.len(), input);
+        if let Some(x) = value.as_number() {
+            self.push_with(recording, inputs, heritage, line, || {
                 (Kind::Sample(site), Value::number(x, wide))
             })
         } else {
             let value = value.clone().into_width(wide);
-            self.push_with(recording, &[draw], heritage, line, || (Kind::Sample(site), value))
-        };
-        if gate.id != NodeId::POISON {
-            let inputs = &mut recording.nodes[gate.id.index()].inputs;
-            parameters.iter().for_each(|parameter| inputs.push(parameter.id));
+            self.push_with(recording, inputs, heritage, line, || (Kind::Sample(site), value))
         }
-        gate
     }
 
     #[inline(always)]
@@ -252,7 +249,7 @@ impl Core {
         let x = random.number(&mut rng, &[], wide);
         let heritage = Heritage::of(Flags::CONTINUOUS | Flags::WIDE.when(wide));
         let contents = || (Kind::Random(random), Value::number(x, wide));
-        self.push_with(&mut self.recording_mut(), &[], heritage, line, contents)
+        self.push_with(&mut self.recording_mut(), listed(&[]), heritage, line, contents)
     }
 
     fn random_tensor(
@@ -316,14 +313,15 @@ impl Core {
         for (position, &input) in inputs.iter().enumerate() {
             heritage.add(&recording[input], recording.edge(&kind, position));
         }
-        self.push_with(recording, inputs, heritage, line, || (kind, value))
+        self.push_with(recording, listed(inputs), heritage, line, || (kind, value))
     }
 
+    /// Appends a node with `count` inputs. Nothing is built until it is known to have a place.
     #[inline(always)]
     fn push_with(
         &self,
         recording: &mut Recording,
-        inputs: &[NodeId],
+        (count, input): (usize, impl Fn(usize) -> NodeId),
         Heritage { flags, last_site, edges }: Heritage,
         line: Line,
         contents: impl FnOnce() -> (Kind, Value),
@@ -337,14 +335,19 @@ impl Core {
             &mut recording.nodes,
             #[inline(always)]
             || {
-                let first = from_fn(|i| inputs.get(i).copied().unwrap_or(NodeId::POISON));
-                let inputs = SmallVec::from_buf_and_len(first, inputs.len().min(first.len()));
+                let first = from_fn(|i| if i < count { input(i) } else { NodeId::POISON });
+                let inputs = SmallVec::from_buf_and_len(first, count.min(first.len()));
                 let (kind, value) = contents();
-                Node { kind, inputs, value, line, last_site, flags }
+                let node = Node { kind, inputs, value, line, last_site, flags };
+                if node.owns_memory() {
+                    recording.owners_end = id.index() + 1;
+                }
+                node
             },
         );
-        if inputs.len() > 4 {
-            recording.nodes[id.index()].inputs = SmallVec::from_slice(inputs);
+        if count > 4 {
+            recording.nodes[id.index()].inputs = (0..count).map(input).collect();
+            recording.owners_end = id.index() + 1;
         }
         self.var(id)
     }
@@ -407,6 +410,11 @@ pub(crate) fn append<T>(list: &mut Vec<T>, make: impl FnOnce() -> T) {
         list.reserve(1);
     }
     list.push(make());
+}
+
+#[inline(always)]
+fn listed(inputs: &[NodeId]) -> (usize, impl Fn(usize) -> NodeId) {
+    (inputs.len(), |i| inputs[i])
 }
 
 fn values<'r>(recording: &'r Recording, inputs: &[NodeId]) -> SmallVec<[&'r Value; 4]> {

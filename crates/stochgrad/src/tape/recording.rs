@@ -1,5 +1,6 @@
 //! Everything that one replicate has put on a tape.
 
+use std::mem::{forget, take};
 use std::ops::Index;
 use std::panic::Location;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ pub(crate) type SiteRecord = graph::Site<Law, SharedEstimator>;
 #[derive(Default)]
 pub(crate) struct Recording {
     pub nodes: Vec<Node>,
+    /// No node from here on owns memory.
+    pub owners_end: usize,
     pub names: Names,
     pub params: Vec<(NameId, NodeId)>,
     pub sites: Vec<SiteRecord>,
@@ -45,13 +48,9 @@ impl Recording {
     /// Empties the recording, but for the poison node, and keeps its memory.
     pub fn clear(&mut self) {
         self.names.reset(self.nodes.len());
-        // Most nodes of a scalar model own no memory, and calling their destructors takes a while.
-        while let Some(node) = self.nodes.last() {
-            match node.owns_memory() {
-                true => drop(self.nodes.pop()),
-                false => std::mem::forget(self.nodes.pop()),
-            }
-        }
+        // The nodes of a scalar model own no memory, and their destructors would only take time.
+        self.nodes.drain(take(&mut self.owners_end).min(self.nodes.len())..).for_each(forget);
+        self.nodes.clear();
         self.nodes.push(Node {
             kind: Kind::Constant,
             inputs: SmallVec::new(),
@@ -85,7 +84,7 @@ impl Recording {
 
     #[inline]
     pub fn status(&self) -> Result<()> {
-        self.error.clone().map_or(Ok(()), Err)
+        self.error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     pub fn site_name(&self, site: SiteId) -> &Arc<str> {
@@ -128,7 +127,7 @@ impl Recording {
 
 impl Node {
     #[inline(always)]
-    fn owns_memory(&self) -> bool {
+    pub fn owns_memory(&self) -> bool {
         let is_general = matches!(self.kind, Kind::Op(Rule::General(_)) | Kind::Shortcut(_));
         is_general | self.inputs.spilled() | self.value.as_number().is_none()
     }
