@@ -112,7 +112,7 @@ impl<'t> Bound<'t> {
             recording.names[name].draws += 1;
             let key =
                 request.mirror_of.unwrap_or(recording.names[name].key.child(occurrence.into()));
-            let reads_before = recording.reads.len();
+            let (reads_before, estimator) = (recording.reads.len(), estimator.clone());
             append(
                 &mut recording.sites,
                 #[inline(always)]
@@ -122,7 +122,7 @@ impl<'t> Bound<'t> {
                     key,
                     line,
                     law: self.law,
-                    estimator: estimator.clone(),
+                    estimator,
                     gate: NodeId::POISON,
                     draw: NodeId::POISON,
                     batch_rank: self.batch_rank,

@@ -166,7 +166,9 @@ fn pull_numbers(adjoints: &mut [f64], recording: &Recording, routes: &Routes<'_>
                 }
             }
             (Kind::Pass(_), inputs) => {
-                for input in (0..inputs.len()).filter(|&input| routes.carries(recording, node, input)) {
+                for input in
+                    (0..inputs.len()).filter(|&input| routes.carries(recording, node, input))
+                {
                     adjoints[inputs[input].index()] += g;
                 }
             }
@@ -192,7 +194,8 @@ fn pull_pointwise<const N: usize>(
     }
     for (i, (to, &smoothness)) in inputs.into_iter().zip(&table.smoothness[..N]).enumerate() {
         if smoothness != Smoothness::Jump && routes.wants_node(to, &nodes[to.index()]) {
-            adjoints[to.index()] += if i < table.passes { g } else { table.pull_number[i](&x, y, g) };
+            adjoints[to.index()] +=
+                if i < table.passes { g } else { table.pull_number[i](&x, y, g) };
         }
     }
 }

@@ -6,6 +6,7 @@ mod distribution;
 mod estimator;
 mod op;
 mod params;
+mod push;
 mod recording;
 mod table;
 #[allow(clippy::module_inception)]
@@ -20,9 +21,10 @@ pub use params::Params;
 pub use tape::Tape;
 pub use var::{Axis, Operand, Var};
 
-pub(crate) use self::core::{Core, Scope, append};
+pub(crate) use self::core::{Core, Scope};
 pub(crate) use distribution::Law;
 pub(crate) use estimator::{Averaging, SharedEstimator, Stage, Users};
 pub(crate) use op::{Rule, Shared};
+pub(crate) use push::append;
 pub(crate) use recording::{Kind, Node, Recording, SiteRecord};
 pub(crate) use table::{Block, Kernels, Linearity, MOST_INPUTS, PullNumber, Table};
