@@ -9,6 +9,7 @@ mod noise;
 mod site;
 mod site_set;
 mod value;
+mod ziggurat;
 
 pub use axes::Axes;
 pub use domain::{Domain, Parameter};

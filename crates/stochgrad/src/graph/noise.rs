@@ -5,11 +5,12 @@
 use std::convert::Infallible;
 
 use rand::TryRng;
-use rand_distr::{Distribution, StandardNormal};
+use rand_distr::Distribution;
 use smallvec::SmallVec;
 use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
 use super::Value;
+use super::ziggurat::{ZIGGURAT, open_unit};
 
 /// Steps between elements, and between the words of one element: odd, and far from any simple ratio.
 const ELEMENT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -52,6 +53,17 @@ impl Key {
     pub fn stream(self, element: usize, mirrored: bool) -> Rng {
         let counter = self.0.wrapping_add((element as u64).wrapping_mul(ELEMENT_STEP));
         Rng { words: Words(counter), mirrored }
+    }
+
+    /// The streams from that of `first` on. It only adds: vectors are slow to multiply 64 bits.
+    #[inline(always)]
+    fn streams(self, first: usize, mirrored: bool) -> impl Iterator<Item = Rng> {
+        let mut next = self.stream(first, mirrored).words.0;
+        std::iter::repeat_with(move || {
+            let words = Words(next);
+            next = next.wrapping_add(ELEMENT_STEP);
+            Rng { words, mirrored }
+        })
     }
 }
 
@@ -102,7 +114,7 @@ impl Rng {
     /// A standard normal number.
     #[inline(always)]
     pub fn normal(&mut self) -> f64 {
-        let x: f64 = self.sample(StandardNormal);
+        let x = ZIGGURAT.sample(|| self.words.next());
         if self.mirrored { -x } else { x }
     }
 
@@ -115,12 +127,6 @@ impl Rng {
     pub(crate) fn sample<X>(&mut self, distribution: impl Distribution<X>) -> X {
         distribution.sample(&mut self.words)
     }
-}
-
-/// The midpoint of one of 2⁵² equal cells of (0, 1).
-#[inline(always)]
-fn open_unit(bits: u64) -> f64 {
-    f64::from_bits(1f64.to_bits() | bits >> 12) - (1.0 - f64::EPSILON / 2.0)
 }
 
 /// Keeps a uniform number below 1 once it is rounded to `f32`.
@@ -183,10 +189,8 @@ impl Random {
     pub fn draw_lanes(&self, replicates: &[Key], shape: &[usize]) -> Result<Value> {
         let mut out = kernel::scratch(shape)?;
         for (element, row) in out.as_mut_slice().chunks_mut(replicates.len()).enumerate() {
-            for (out, replicate) in row.iter_mut().zip(replicates) {
-                let mut rng = replicate.join(self.key).stream(element, self.mirrored);
-                *out = self.number(&mut rng, &[], true);
-            }
+            let stream = |replicate: &Key| replicate.join(self.key).stream(element, self.mirrored);
+            self.fill_from(replicates.iter().map(stream), row, &[]);
         }
         Ok(Value::Double(out))
     }
@@ -194,39 +198,75 @@ impl Random {
     fn fill<T: Float>(&self, key: Key, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
         let tensors: SmallVec<[Tensor<T>; 4]> = inputs.iter().map(|input| input.tensor()).collect();
         let tensors: SmallVec<[&Tensor<T>; 4]> = tensors.iter().collect();
-        let (wide, mirrored) = (size_of::<T>() == 8, self.mirrored);
         let nanos = if matches!(self.source, Source::Sampler(_)) { 30.0 } else { 2.0 };
         let block = |first: usize, out: &mut [T], inputs: &[&[T]]| {
-            let streams = out.iter_mut().enumerate();
-            match self.source {
-                Source::Uniform => kernel::vectorized(
-                    #[inline(always)]
-                    || {
-                        for (i, out) in streams {
-                            let u = key.stream(first + i, mirrored).uniform();
-                            *out = T::from_f64(below_one(u, wide));
-                        }
-                    },
-                ),
-                Source::Normal => {
-                    for (i, out) in streams {
-                        *out = T::from_f64(key.stream(first + i, mirrored).normal());
-                    }
-                }
-                Source::Sampler(sampler) => {
-                    let mut parameters: SmallVec<[f64; 4]> = inputs.iter().map(|_| 0.0).collect();
-                    for (i, out) in streams {
-                        for (parameter, input) in parameters.iter_mut().zip(inputs) {
-                            *parameter = input[i].to_f64();
-                        }
-                        *out =
-                            T::from_f64(sampler(&parameters, &mut key.stream(first + i, mirrored)));
-                    }
-                }
-            }
+            self.fill_from(key.streams(first, self.mirrored), out, inputs);
         };
         kernel::map(shape, &tensors, nanos, &block).map(Value::of)
     }
+
+    /// Fills each element of `out` from the next of the `streams`.
+    #[inline(always)]
+    fn fill_from<T: Float>(
+        &self,
+        streams: impl Iterator<Item = Rng>,
+        out: &mut [T],
+        inputs: &[&[T]],
+    ) {
+        match self.source {
+            Source::Uniform => kernel::vectorized(
+                #[inline(always)]
+                || {
+                    for (out, mut rng) in out.iter_mut().zip(streams) {
+                        *out = T::from_f64(below_one(rng.uniform(), size_of::<T>() == 8));
+                    }
+                },
+            ),
+            Source::Normal => fill_normal(streams, self.mirrored, out),
+            Source::Sampler(sampler) => {
+                let mut parameters: SmallVec<[f64; 4]> = inputs.iter().map(|_| 0.0).collect();
+                for (i, (out, mut rng)) in out.iter_mut().zip(streams).enumerate() {
+                    for (parameter, input) in parameters.iter_mut().zip(inputs) {
+                        *parameter = input[i].to_f64();
+                    }
+                    *out = T::from_f64(sampler(&parameters, &mut rng));
+                }
+            }
+        }
+    }
+}
+
+/// All elements take the ziggurat's first try together, in passes that are short enough to overlap
+/// many elements. The few that fail start over, one by one.
+#[inline(always)]
+fn fill_normal<T: Float>(mut streams: impl Iterator<Item = Rng>, mirrored: bool, out: &mut [T]) {
+    const BATCH: usize = u64::BITS as usize;
+    let (ziggurat, sign) = (&*ZIGGURAT, if mirrored { -1.0 } else { 1.0 });
+    kernel::vectorized(
+        #[inline(always)]
+        move || {
+            let (mut counters, mut words) = ([0; BATCH], [0; BATCH]);
+            for out in out.chunks_mut(BATCH) {
+                for (counter, rng) in counters[..out.len()].iter_mut().zip(&mut streams) {
+                    *counter = rng.words.0;
+                }
+                for (word, &counter) in words.iter_mut().zip(&counters[..out.len()]) {
+                    *word = Words(counter).next();
+                }
+                let mut failed = 0u64;
+                for (i, (out, &word)) in out.iter_mut().zip(&words).enumerate() {
+                    let (x, is_sure) = ziggurat.attempt(word);
+                    *out = T::from_f64(sign * x);
+                    failed |= u64::from(!is_sure) << i;
+                }
+                while failed != 0 {
+                    let i = failed.trailing_zeros() as usize;
+                    out[i] = T::from_f64(Rng { words: Words(counters[i]), mirrored }.normal());
+                    failed &= failed - 1;
+                }
+            }
+        },
+    );
 }
 
 #[cfg(test)]
@@ -240,6 +280,18 @@ mod tests {
             assert!((-(-u.ln()).ln()).is_finite());
             assert!((-(-(below_one(u, false) as f32).ln()).ln()).is_finite());
         }
+    }
+
+    #[test]
+    fn a_block_of_normals_is_what_rand_distr_makes_of_the_same_bits() {
+        let (key, mut block) = (Key::of_seed(1), vec![0.0; 100_003]);
+        fill_normal(key.streams(0, false), false, &mut block);
+        for (i, &x) in block.iter().enumerate() {
+            let expected: f64 = key.stream(i, false).sample(rand_distr::StandardNormal);
+            assert!((x - expected).abs() < 1e-9, "{x}; expected {expected}");
+            assert_eq!(x, -key.stream(i, true).normal());
+        }
+        assert!(block.iter().any(|&x| x > 3.7) && block.iter().any(|&x| x < -3.7));
     }
 
     #[test]
