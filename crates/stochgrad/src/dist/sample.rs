@@ -245,9 +245,14 @@ impl<'t> Bound<'t> {
             .broadcast(&self.shape);
         let support = self.support();
         x.require(self.law.rule.name(), "fixed draw", support.domain().unwrap_or(Domain::Real));
-        let outside = x.outside(support.low, support.high).peek()?;
-        match outside.as_slice().iter().position(|&outside| outside != 0.0) {
-            None => Ok(x),
+        let outside = x.outside(support.low, support.high);
+        match outside.peek()?.as_slice().iter().position(|&outside| outside != 0.0) {
+            None => {
+                // In a plan, the support may move later.
+                let name = "whether the fixed draw is outside the support";
+                outside.require(self.law.rule.name(), name, Domain::Between(0.0, 0.0));
+                Ok(x)
+            }
             Some(index) => {
                 let element = crate::graph::element_name(name, &x.stored(), index);
                 let message = format!(
