@@ -88,6 +88,49 @@ fn products_agree_with_every_transposition() {
 }
 
 #[test]
+fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
+    let sizes = [0.0, 1e-300, 1e-9, 0.3, 5.0, 19.0, 40.0, 300.0, 800.0, f64::INFINITY];
+    for x in sizes.into_iter().flat_map(|x| [x, -x]) {
+        for op in 0..3 {
+            let model = |t: &Tape| {
+                let (x, outcome) = (t.param("x", [x, x]), t.constant(f64::from(op % 2)));
+                t.cost(if op == 2 { x.tanh() } else { Bernoulli::logits(x).log_prob(outcome) });
+                Ok(())
+            };
+            let t = Tape::new(0);
+            model(&t)?;
+            for (a, b) in flat(t.plan(model)?.run()?).into_iter().zip(flat(&t.backward()?)) {
+                assert!(a == b || (a / b - 1.0).abs() < 2e-15, "op {op} at {x}: {a}; expected {b}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_look_up_in_a_large_table_agrees() {
+    assert_agrees(40, |t: &Tape| {
+        let n = t.sample("n", Poisson::new(t.param("rate", [3.0, 9.0])));
+        t.cost(t.input("table", spread::<f64>(&[500, 2])).gather(0, n));
+        Ok(())
+    });
+}
+
+#[test]
+fn sums_of_long_rows_and_columns_agree() {
+    for shape in [[40, 33, 35], [3, 50, 1100], [33, 1, 64]] {
+        assert_agrees(2, |t: &Tape| {
+            let [last, two] =
+                [2, 1].map(|axis| t.param(&format!("from {axis}"), spread::<f64>(&shape[axis..])));
+            let first = t.param("first", spread::<f64>(&[shape[0], 1, 1]));
+            let y = (t.sample("z", Normal::new(last + first, 1.0).iid(&[1])) * two).tanh();
+            t.cost((y - y.mean_axis(3).unsqueeze(3)).square().sum_axis(1).sqrt());
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn many_parameters_agree() {
     assert_agrees(20, |t: &Tape| {
         let z = t.sample("z", Normal::new(t.constant([0.0, 1.0]), 1.0));

@@ -120,6 +120,17 @@ fn a_parameter_that_is_reshaped_or_removed_is_an_error() -> Result<()> {
 }
 
 #[test]
+fn a_support_that_leaves_a_fixed_draw_behind_is_an_error() -> Result<()> {
+    let mut t = Tape::new(0);
+    t.set_controls(Controls::new().fix("u", 0.5));
+    let mut plan = t.plan(|t| Ok(t.cost(t.sample("u", Uniform::new(0.0, t.param("top", 1.0))))))?;
+    plan.run()?;
+    plan.params_mut().insert("top", 0.4);
+    assert!(plan.run().unwrap_err().message().contains("outside the support"));
+    Ok(())
+}
+
+#[test]
 fn a_step_that_is_not_finite_names_the_node_and_moves_no_weight() -> Result<()> {
     let model = |t: &Tape, x: f64| {
         t.cost((t.param("w", [1.0, 2.0]) * t.input("x", x)).sqrt());

@@ -119,7 +119,7 @@ pub(crate) fn parallel_zip<T: Send, const N: usize>(
 }
 
 /// How many of `items`, each of which takes `nanos_each`, make one task. At least 1.
-pub fn grain(items: usize, nanos_each: f32) -> usize {
+pub(crate) fn grain(items: usize, nanos_each: f32) -> usize {
     let worthwhile = (items as f32 * nanos_each / TASK_NANOS) as usize;
     if worthwhile < 2 {
         return items.max(1);

@@ -82,9 +82,9 @@ pub mod extend {
 
 /// What a tape can tell about itself.
 pub mod inspect {
-    #[doc(hidden)]
-    pub use crate::lower::{IsolatedOp, Marginal};
     pub use crate::lower::{CreditedTerm, DrawRecord, Explanation, SiteExplanation};
     pub use crate::lower::{FlowKind, FlowNode};
+    #[doc(hidden)]
+    pub use crate::lower::{IsolatedOp, Marginal};
     pub use crate::sweep::{Label, LabelKind};
 }

@@ -27,6 +27,8 @@ pub trait Math: Copy {
     fn ln(self) -> Self;
     /// `ln(1 + x)`.
     fn ln_1p(self) -> Self;
+    /// `ln(1 + x)` for `x` from 0 to 1 alone, which is quicker.
+    fn ln_1p_of_fraction(self) -> Self;
     /// `tanh x`.
     fn tanh(self) -> Self;
     /// `1 / (1 + e⁻ˣ)`.
@@ -154,6 +156,11 @@ macro_rules! math {
                 // To first order, the nudge restores what rounding the sum lost.
                 let sum = 1.0 + self;
                 ln_plus(sum, (self - (sum - 1.0)) / sum).copysign(self)
+            }
+
+            #[inline(always)]
+            fn ln_1p_of_fraction(self) -> $t {
+                ln_1p_near_zero(self)
             }
 
             #[inline(always)]

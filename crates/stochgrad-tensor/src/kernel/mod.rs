@@ -16,7 +16,7 @@ pub use self::math::Math;
 pub use crate::buffer::release_spares;
 pub use crate::shape::{Shape, broadcast_shapes, elements, unravel};
 pub use crate::tensor::{as_scalar, scratch};
-pub use crate::threads::{grain, parallel, parallel_chunks};
+pub use crate::threads::{parallel, parallel_chunks};
 
 use self::arrange::Line;
 pub(crate) use self::sealed::Compiled;
@@ -76,6 +76,9 @@ compiled! {
 
     /// Whether no element is infinite or NaN.
     fn reduce::all_finite(x: &[T]) -> bool;
+
+    /// `Σ x`, in `f64`, on this thread.
+    fn reduce::sum(x: &[T]) -> f64;
 
     /// `Σ x²`, in `f64`.
     fn reduce::sum_of_squares(x: &[T]) -> f64;

@@ -107,11 +107,26 @@ fn sum_of<T: Float>(x: &[T], f: impl Fn(f64) -> f64) -> f64 {
     rest.iter().fold(total, |total, x| total + f(x.to_f64()))
 }
 
-pub(super) fn sum_of_squares<T: Float>(x: &[T]) -> f64 {
+pub(super) fn sum<T: Float>(x: &[T]) -> f64 {
     vectorized(
         #[inline(always)]
-        || sum_of(x, |x| x * x),
+        || sum_of(x, |x| x),
     )
+}
+
+pub(super) fn sum_of_squares<T: Float>(x: &[T]) -> f64 {
+    // The length alone decides the parts.
+    let mut sums = [0.0; 16];
+    let part = x.len().div_ceil(sums.len()).max(32 * BLOCK);
+    let sums = &mut sums[..x.len().div_ceil(part)];
+    parallel_chunks(sums, 1, &|task, sum| {
+        let x = &x[task * part..x.len().min((task + 1) * part)];
+        sum[0] = vectorized(
+            #[inline(always)]
+            || sum_of(x, |x| x * x),
+        );
+    });
+    sums.iter().fold(0.0, |total, sum| total + sum)
 }
 
 pub(super) fn all_finite<T: Float>(x: &[T]) -> bool {

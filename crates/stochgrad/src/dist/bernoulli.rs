@@ -1,9 +1,11 @@
 //! The Bernoulli distribution.
 
+use stochgrad_tensor::Float;
+
 use super::Dist;
 use super::chance::Chance;
 use crate::graph::Parameter;
-use crate::ops::{LogisticDensity, pointwise};
+use crate::ops::{LogisticDensity, Num, Real, pointwise};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// A coin: 1 with probability `p`, and otherwise 0.
@@ -47,21 +49,30 @@ pointwise! {
 pointwise! {
     /// `x ln σ(l) + (1 - x) ln σ(-l)`, with one `softplus` for both.
     fn bernoulli_log_prob(l: Smooth, x: Smooth) as BernoulliLogProb { const NANOS: f32 = 1.6; }
-    value = {
-        let unlikely = if l.0 > F::ZERO { -x + 1.0 } else { x };
-        -unlikely.times(Num(l.0.abs())) - Num((-l.0.abs()).softplus())
-    };
+    value = Self::given(l, x, Num((-l.0.abs()).softplus()));
     slopes(_) = [BernoulliScore::of([l, x]), l];
 }
 
 pointwise! {
     /// `x - σ(l)`, accurate where `σ(l)` rounds to 1.
     fn bernoulli_score(l: Smooth, x: Smooth) as BernoulliScore { const NANOS: f32 = 0.9; }
-    value = {
-        let tail = Num(-l.0.abs()).sigmoid();
-        if l.0 > F::ZERO { (x - 1.0) + tail } else { x - tail }
-    };
+    value = BernoulliLogProb::score_given(l, x, Num(-l.0.abs()).sigmoid());
     adjoints(_, g) = [g.times(-LogisticDensity::of([l])), g];
+}
+
+impl BernoulliLogProb {
+    /// The value, given `softplus(-|l|)`.
+    #[inline(always)]
+    pub(crate) fn given<F: Float>(l: Num<F>, x: Num<F>, softplus: Num<F>) -> Num<F> {
+        let unlikely = if l.0 > F::ZERO { -x + 1.0 } else { x };
+        -unlikely.times(Num(l.0.abs())) - softplus
+    }
+
+    /// The slope in `l`, given `σ(-|l|)`.
+    #[inline(always)]
+    pub(crate) fn score_given<F: Float>(l: Num<F>, x: Num<F>, tail: Num<F>) -> Num<F> {
+        if l.0 > F::ZERO { (x - 1.0) + tail } else { x - tail }
+    }
 }
 
 impl Distribution for Bernoulli {

@@ -74,3 +74,5 @@ pub use weibull::Weibull;
 
 pub(crate) use bind::Bound;
 pub(crate) use sample::sample_with;
+
+pub(crate) use bernoulli::{BernoulliLogProb, Flip};

@@ -89,13 +89,21 @@ impl Domain {
 
     /// Whether each single element is allowed.
     pub(crate) fn all_hold<T: Float>(self, x: &[T]) -> bool {
-        let (low, high, whole) = self.range();
+        let (mut low, mut high, whole) = self.range();
+        if size_of::<T>() == 4 {
+            // The ends are rounded inwards, so that elements are compared in their own width.
+            let (bottom, top) = (low as f32, high as f32);
+            low = (if f64::from(bottom) < low { bottom.next_up() } else { bottom }).into();
+            high = (if f64::from(top) > high { top.next_down() } else { top }).into();
+        }
+        let (low, high) = (T::from_f64(low), T::from_f64(high));
         kernel::vectorized(
             #[inline(always)]
-            || {
-                let holds =
-                    |x: T| (low <= x.to_f64()) & (x.to_f64() <= high) & (!whole | (x == x.floor()));
-                x.iter().fold(true, |all, &x| all & holds(x))
+            move || {
+                let faults =
+                    x.iter().fold(0, |all, &x| all | u32::from(!((low <= x) & (x <= high))));
+                faults == 0
+                    && (!whole || x.iter().fold(0, |all, &x| all | u32::from(x != x.floor())) == 0)
             },
         )
     }

@@ -34,10 +34,10 @@ use std::sync::Arc;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 pub use draws::DrawRecord;
-pub use isolate::IsolatedOp;
-pub use marginal::Marginal;
 pub use explain::{CreditedTerm, Explanation, SiteExplanation};
 pub use flow::{FlowKind, FlowNode};
+pub use isolate::IsolatedOp;
+pub use marginal::Marginal;
 pub use what_if::Outcome;
 
 pub(crate) use backward::{Network, labels};

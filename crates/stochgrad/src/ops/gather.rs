@@ -11,7 +11,7 @@ fn smoothness(input: usize) -> Smoothness {
     [Smoothness::Smooth, Smoothness::Jump][input]
 }
 
-struct Pick {
+pub(super) struct Pick {
     axis: usize,
 }
 

@@ -34,7 +34,7 @@ impl Op for Sum {
     }
 }
 
-struct CumSum {
+pub(super) struct CumSum {
     axis: usize,
     reversed: bool,
 }
@@ -64,7 +64,7 @@ impl Op for CumSum {
 }
 
 /// The place of the largest element. The first of equals wins, and a NaN beats all.
-struct ArgMax {
+pub(super) struct ArgMax {
     axis: usize,
 }
 
@@ -82,7 +82,7 @@ impl Op for ArgMax {
     }
 }
 
-struct Max {
+pub(super) struct Max {
     axis: usize,
 }
 

@@ -73,7 +73,7 @@ impl Op for Broadcast {
 }
 
 /// Output axis `i` is input axis `self.0[i]`.
-pub(crate) struct Permute(Shape);
+pub(crate) struct Permute(pub Shape);
 
 impl Permute {
     /// Whether it swaps the last two axes and no others.

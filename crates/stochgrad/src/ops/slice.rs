@@ -9,7 +9,7 @@ use super::shape::linear;
 use crate::graph::{Axes, Smoothness};
 use crate::tape::{Axis, Op, Range, Tape, Var};
 
-struct Slice {
+pub(super) struct Slice {
     axis: usize,
     start: usize,
     end: usize,
@@ -40,7 +40,7 @@ impl Op for Slice {
 }
 
 /// Part `i` runs from `starts[i]` to `starts[i + 1]`.
-struct Concat {
+pub(super) struct Concat {
     axis: usize,
     starts: Vec<usize>,
 }

@@ -38,7 +38,7 @@ fn log_softmax_line<T: Float>(line: &[T], out: &mut [T]) {
     }
 }
 
-struct LogSumExp {
+pub(super) struct LogSumExp {
     axis: usize,
 }
 
@@ -67,7 +67,7 @@ impl Op for LogSumExp {
     }
 }
 
-struct LogSoftmax {
+pub(super) struct LogSoftmax {
     axis: usize,
 }
 

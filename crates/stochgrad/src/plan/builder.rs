@@ -7,7 +7,8 @@ use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::{self, Shape};
 
 use super::program::{Action, Id, Ids, Instruction, Kernel, Leaf};
-use crate::graph::Value;
+use super::stages;
+use crate::graph::{Check, Value};
 use crate::ops::{Add, Mul, Permute, Tabled, Times};
 use crate::tape::Rule;
 
@@ -71,7 +72,7 @@ impl Builder {
             return None;
         }
         let inputs = instruction.inputs.iter().map(|&input| self.as_constant(input));
-        instruction.evaluate(&inputs.collect::<Option<SmallVec<[_; 5]>>>()?, &[]).ok()
+        instruction.evaluate(&inputs.collect::<Option<SmallVec<[_; 5]>>>()?, None, &[]).ok()
     }
 
     fn as_constant(&self, id: Id) -> Option<&Value> {
@@ -135,9 +136,11 @@ impl Builder {
     /// An elementwise instruction. It runs before any broadcast of its inputs, on fewer elements.
     pub fn map(&mut self, kernel: Kernel, inputs: &[Id], wide: bool) -> Result<Id> {
         let shape = self.joint_shape(inputs)?;
+        if let Some(value) = stages::write(self, kernel, inputs, wide)? {
+            return Ok(self.broadcast(value, &shape));
+        }
         let source = |&x: &Id| {
-            let Instruction { action, inputs, .. } = &self.instructions[x];
-            let x = if matches!(action, Action::Broadcast) { inputs[0] } else { x };
+            let x = self.unbroadcast(x);
             if shape.is_empty() { x } else { self.cast(x, wide) }
         };
         let inputs: Ids = inputs.iter().map(source).collect();
@@ -148,6 +151,18 @@ impl Builder {
             None => self.push(Action::Map(kernel), &inputs, &self.joint_shape(&inputs)?, wide),
         };
         Ok(self.broadcast(value, &shape))
+    }
+
+    /// A check of single elements looks only at those that a broadcast repeats.
+    pub fn check(&mut self, check: Check, x: Id) {
+        let is_elementwise = check.domain.event_rank() == 0;
+        let x = if is_elementwise { self.unbroadcast(x) } else { x };
+        self.push(Action::Check(check), &[x], &self.shape(x).clone(), self.instructions[x].wide);
+    }
+
+    fn unbroadcast(&self, x: Id) -> Id {
+        let Instruction { action, inputs, .. } = &self.instructions[x];
+        if matches!(action, Action::Broadcast) { inputs[0] } else { x }
     }
 
     pub fn add(&mut self, a: Id, b: Id, wide: bool) -> Result<Id> {

@@ -1,6 +1,7 @@
 //! Runs of elementwise instructions of one shape. The whole run passes over one block before it
 //! turns to the next, so what it needs only for itself never leaves the cache.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,95 +11,147 @@ use stochgrad_tensor::kernel::{self, BLOCK, Operand, Shape};
 use stochgrad_tensor::{Result, Tensor};
 
 use super::program::{Action, Id, MOST_OPERANDS, Program, Width};
+use super::totals::Total;
 use crate::graph::{Domain, Value};
 use crate::tape::Block;
 
 /// The most tensors that one run writes: a list of them fits on the stack.
 pub(super) const MOST_OUTPUTS: usize = 16;
+/// A run is shared among threads in parts of about this many nanoseconds, unless that makes too many.
+const PART_NANOS: f32 = 8000.0;
+const MOST_PARTS: usize = 32;
 
 /// Where a block of a value lies.
 #[derive(Clone, Copy)]
 enum Place {
     /// In a tensor that was there before the run.
     Input(Id),
-    /// In a tensor that the run writes.
+    /// In a [`Pattern`].
+    Pattern {
+        start: usize,
+        period: usize,
+    },
+    Written(Target),
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    /// A tensor that outlives the run.
     Output(usize),
-    /// In a row of the working room.
+    /// A row of the working room.
     Row(usize),
 }
 
-/// What fills one block.
+/// One pass over a block.
 enum Work<T> {
-    Fill(Id),
-    Expand(Id, Box<Operand>),
-    Map(Block<T>, SmallVec<[Place; MOST_OPERANDS]>),
+    Expand(Id, Box<Operand>, Target),
+    Map(Block<T>, SmallVec<[Place; MOST_OPERANDS]>, Target),
     Check(Domain, Place),
+    /// Adds to the total of this number.
+    Add(usize, Place),
+}
+
+/// An input whose broadcast repeats, as a bias or a scalar does. It is written out once, for a period
+/// and a block, and every block is a slice of that.
+struct Pattern {
+    id: Id,
+    /// None for a scalar.
+    operand: Option<Operand>,
+    place: Range<usize>,
 }
 
 pub(super) struct Fused<T> {
     shape: Shape,
-    works: Vec<(Work<T>, Place)>,
+    len: usize,
+    /// How many elements make one task.
+    part: usize,
+    patterns: Vec<Pattern>,
+    works: Vec<Work<T>>,
     outputs: Vec<Id>,
+    /// Each with its place among the tallies of a part.
+    totals: Vec<(Total, Range<usize>)>,
     rows: usize,
-    nanos: f32,
 }
 
 impl<T: Width> Fused<T> {
-    /// `outputs` are the members that are used after the run, in order.
+    /// `outputs` are the maps that are used after the run, in order.
     pub fn new(program: &Program, members: &[Id], outputs: Vec<Id>) -> Result<Self> {
         let shape = program[members[0]].shape.clone();
-        let len: usize = shape.iter().product();
-        let mut fused = Self { shape, works: Vec::new(), outputs, rows: 0, nanos: 0.0 };
+        let (len, (patterns, works, totals)) = (shape.iter().product(), Default::default());
+        let mut run = Self { shape, len, part: 0, patterns, works, outputs, totals, rows: 0 };
         let uses = members.iter().flat_map(|&id| program[id].inputs.iter().map(move |&x| (x, id)));
         let last_user: FxHashMap<Id, Id> = uses.collect();
-        let (mut places, mut free) = (FxHashMap::default(), Vec::new());
+        let (mut places, mut free, mut nanos) = (FxHashMap::default(), Vec::new(), 0.0);
         for &id in members {
             let mut operands = SmallVec::<[Place; MOST_OPERANDS]>::new();
             for &x in &program[id].inputs {
-                let (from, known) = (&program[x].shape, places.get(&x).copied());
-                let place = match known {
-                    Some(place) => place,
-                    None if from.is_empty() => fused.write(Work::Fill(x), &mut free),
-                    None if from.iter().product::<usize>() == len => Place::Input(x),
-                    None => {
-                        let operand = Box::new(Operand::new(from, &fused.shape)?);
-                        fused.write(Work::Expand(x, operand), &mut free)
-                    }
-                };
+                let known = places.get(&x).copied();
+                let place = known.map_or_else(|| run.fetch(x, &program[x].shape, &mut free), Ok)?;
                 places.insert(x, place);
                 operands.push(place);
             }
-            let work = match program[id].action {
+            let (work, cost) = match program[id].action {
                 Action::Map(kernel) => {
-                    fused.nanos += kernel.table.nanos;
-                    Work::Map(kernel.block(), operands)
+                    let output = run.outputs.binary_search(&id);
+                    let target = output.map_or_else(|_| run.row(&mut free), Target::Output);
+                    places.insert(id, Place::Written(target));
+                    (Work::Map(kernel.block(), operands, target), kernel.table.nanos)
                 }
-                Action::Check(check) => Work::Check(check.domain, operands[0]),
-                _ => unreachable!("only maps and checks are fused"),
+                Action::Check(check) => (Work::Check(check.domain, operands[0]), 0.1),
+                _ => {
+                    run.totals.extend(Total::of(program, id).map(|total| (total, 0..0)));
+                    (Work::Add(run.totals.len() - 1, operands[0]), 0.1)
+                }
             };
-            if let Ok(output) = fused.outputs.binary_search(&id) {
-                fused.works.push((work, Place::Output(output)));
-                places.insert(id, Place::Output(output));
-            } else {
-                places.insert(id, fused.write(work, &mut free));
-            }
-            let is_done = |x: &&Id| last_user.get(x).is_none_or(|&user| user == id);
-            for x in program[id].inputs.iter().chain([&id]).filter(is_done) {
-                if let Some(Place::Row(row)) = places.remove(x) {
+            run.works.push(work);
+            nanos += cost;
+            for x in program[id].inputs.iter().filter(|x| last_user[x] == id) {
+                if let Some(Place::Written(Target::Row(row))) = places.remove(x) {
                     free.push(row);
                 }
             }
         }
-        Ok(fused)
+        let worthwhile = (len as f32 * nanos / PART_NANOS) as usize;
+        let parts = worthwhile.min(len / BLOCK).clamp(1, MOST_PARTS);
+        let unit = run.totals.iter().map(|(total, _)| total.unit()).max().filter(|&unit| unit > 1);
+        run.part = len.div_ceil(1 << parts.ilog2()).max(1).next_multiple_of(unit.unwrap_or(64));
+        let mut end = 0;
+        for (total, place) in &mut run.totals {
+            *place = end..end + total.tallies(run.part);
+            end = place.end;
+        }
+        Ok(run)
     }
 
-    /// Adds work that writes to a free row: the one that was used last, and so is likeliest in cache.
-    fn write(&mut self, work: Work<T>, free: &mut Vec<usize>) -> Place {
+    /// Arranges to read an input of the shape `from`.
+    fn fetch(&mut self, id: Id, from: &[usize], free: &mut Vec<usize>) -> Result<Place> {
+        let period: usize = from.iter().product();
+        if period == self.len && !from.is_empty() {
+            return Ok(Place::Input(id));
+        }
+        let operand = Operand::new(from, &self.shape)?;
+        let leading = from.iter().take_while(|&&length| length == 1).count();
+        let repeats = self.shape.ends_with(&from[leading..]) && period + BLOCK < self.len / 2;
+        if repeats || from.is_empty() {
+            let start = self.patterns.last().map_or(0, |last| last.place.end.next_multiple_of(16));
+            let place = start..start + self.len.min(period - 1 + BLOCK);
+            self.patterns.push(Pattern {
+                id,
+                operand: (!from.is_empty()).then_some(operand),
+                place,
+            });
+            return Ok(Place::Pattern { start, period });
+        }
+        let row = self.row(free);
+        self.works.push(Work::Expand(id, Box::new(operand), row));
+        Ok(Place::Written(row))
+    }
+
+    /// A free row: the one that was used last, and so is likeliest to be in cache.
+    fn row(&mut self, free: &mut Vec<usize>) -> Target {
         let row = free.pop().unwrap_or(self.rows);
         self.rows = self.rows.max(row + 1);
-        self.nanos += 0.05;
-        self.works.push((work, Place::Row(row)));
-        Place::Row(row)
+        Target::Row(row)
     }
 
     /// Returns `None` if a check fails.
@@ -107,66 +160,96 @@ impl<T: Width> Fused<T> {
         for _ in &self.outputs {
             outputs.push(kernel::scratch(&self.shape).ok()?);
         }
-        let len: usize = self.shape.iter().product();
-        let chunk = BLOCK * kernel::grain(len.div_ceil(BLOCK), self.nanos * BLOCK as f32);
+        let mut patterns = room::<T>(self.patterns.last().map_or(0, |last| last.place.end))?;
+        for Pattern { id, operand, place } in &self.patterns {
+            let out = &mut patterns.as_mut_slice()[place.clone()];
+            match operand {
+                Some(operand) => operand.expand(T::elements(&values[*id]), 0, out),
+                None => out.fill(T::from_f64(numbers[*id])),
+            }
+        }
+        let stride = self.totals.last().map_or(1, |(_, place)| place.end);
+        let mut tallies = room::<f64>(stride * self.len.div_ceil(self.part))?;
+        let tasks = tallies.as_mut_slice().chunks_mut(stride);
         let passed = AtomicBool::new(true);
-        share(&mut outputs, len, chunk, &|first, parts| {
-            if self.run_part(numbers, values, first..len.min(first + chunk), parts).is_none() {
+        share(tasks, &mut outputs, self.part, &|first, tallies, outputs| {
+            if self.run_part(values, patterns.as_slice(), first, tallies, outputs).is_none() {
                 passed.store(false, Relaxed);
             }
         });
         for (&id, output) in self.outputs.iter().zip(outputs) {
             values[id] = Value::of(output);
         }
+        for (total, place) in &self.totals {
+            let parts = tallies.as_mut_slice().chunks_mut(stride);
+            values[total.id] =
+                total.finish::<T>(parts.map(|part| &mut part[place.clone()])).ok()?;
+        }
         passed.into_inner().then_some(())
     }
 
     fn run_part(
         &self,
-        numbers: &[f64],
         values: &[Value],
-        part: std::ops::Range<usize>,
+        patterns: &[T],
+        start: usize,
+        tallies: &mut [f64],
         outputs: &mut [&mut [T]],
     ) -> Option<()> {
-        let width = BLOCK.min(self.shape.iter().product());
-        let mut room = kernel::scratch::<T>(&[self.rows, width]).ok()?;
-        let room = room.as_mut_slice();
-        for first in part.clone().step_by(BLOCK) {
-            let (n, offset) = (BLOCK.min(part.end - first), first - part.start);
-            for (work, to) in &self.works {
+        let (width, len) = (BLOCK.min(self.len), self.part.min(self.len - start));
+        let mut rows = room::<T>(self.rows * width)?;
+        let rows = rows.as_mut_slice();
+        tallies.fill(0.0);
+        for offset in (0..len).step_by(BLOCK) {
+            let (first, n) = (start + offset, BLOCK.min(len - offset));
+            for work in &self.works {
+                let target = match work {
+                    Work::Expand(.., target) | Work::Map(.., target) => Some(*target),
+                    Work::Check(..) | Work::Add(..) => None,
+                };
                 // What is written is taken out of its list, so that all the rest can be read.
                 let (mut taken, mut above): (&mut [T], &mut [T]) = (&mut [], &mut []);
-                let (below, out) = match *to {
-                    Place::Row(row) => {
-                        let (below, rest) = room.split_at_mut(row * width);
+                let (below, out): (_, &mut [T]) = match target {
+                    Some(Target::Row(row)) => {
+                        let (below, rest) = rows.split_at_mut(row * width);
                         let out;
                         (out, above) = rest.split_at_mut(width);
                         (below, &mut out[..n])
                     }
-                    Place::Output(output) | Place::Input(output) => {
+                    Some(Target::Output(output)) => {
                         taken = std::mem::take(&mut outputs[output]);
-                        (&mut *room, &mut taken[offset..][..n])
+                        (&mut *rows, &mut taken[offset..][..n])
                     }
+                    None => (&mut *rows, &mut []),
                 };
                 let read = |place: Place| match place {
                     Place::Input(id) => &T::elements(&values[id])[first..][..n],
-                    Place::Output(output) => &outputs[output][offset..][..n],
-                    Place::Row(row) if row * width < below.len() => &below[row * width..][..n],
-                    Place::Row(row) => &above[(row - 1) * width - below.len()..][..n],
+                    Place::Pattern { start, period: 1 } => &patterns[start..][..n],
+                    Place::Pattern { start, period } => &patterns[start + first % period..][..n],
+                    Place::Written(Target::Output(output)) => &outputs[output][offset..][..n],
+                    Place::Written(Target::Row(row)) => {
+                        match (row * width).checked_sub(below.len()) {
+                            None => &below[row * width..][..n],
+                            Some(beyond) => &above[beyond - width..][..n],
+                        }
+                    }
                 };
                 match work {
-                    Work::Fill(id) => out.fill(T::from_f64(numbers[*id])),
-                    Work::Expand(id, operand) => {
-                        operand.expand(T::elements(&values[*id]), first, out);
+                    Work::Expand(id, operand, _) => {
+                        operand.expand(T::elements(&values[*id]), first, out)
                     }
-                    Work::Map(block, places) => {
+                    Work::Map(block, places, _) => {
                         let mut operands: [&[T]; MOST_OPERANDS] = Default::default();
                         operands.iter_mut().zip(places).for_each(|(x, &place)| *x = read(place));
                         block(out, &operands);
                     }
                     Work::Check(domain, place) => domain.all_hold(read(*place)).then_some(())?,
+                    Work::Add(total, x) => {
+                        let (total, place) = &self.totals[*total];
+                        total.add(&mut tallies[place.clone()], first, offset, read(*x));
+                    }
                 }
-                if let Place::Output(output) = *to {
+                if let Some(Target::Output(output)) = target {
                     outputs[output] = taken;
                 }
             }
@@ -175,22 +258,35 @@ impl<T: Width> Fused<T> {
     }
 }
 
-type Task<'a, T> = &'a (dyn Fn(usize, &mut [&mut [T]]) + Sync);
+/// Working room from the pool.
+fn room<T: Width>(len: usize) -> Option<Tensor<T>> {
+    kernel::scratch(&[len]).ok()
+}
 
-/// Calls `task(first index, that chunk of each tensor)` for each chunk of `0..len`, in parallel.
-fn share<T: Width>(tensors: &mut [Tensor<T>], len: usize, chunk: usize, task: Task<'_, T>) {
-    let chunks = tensors.iter_mut().map(|tensor| tensor.as_mut_slice().chunks_mut(chunk));
-    let tasks = len.div_ceil(chunk);
-    let left = Mutex::new((0..tasks, chunks.collect::<SmallVec<[_; MOST_OUTPUTS]>>()));
+type Task<'a, T> = &'a (dyn Fn(usize, &mut [f64], &mut [&mut [T]]) + Sync);
+
+/// Calls `task(first index, its tallies, its part of each tensor)` for each part, in parallel.
+fn share<T: Width>(
+    tallies: std::slice::ChunksMut<'_, f64>,
+    tensors: &mut [Tensor<T>],
+    part: usize,
+    task: Task<'_, T>,
+) {
+    let chunks = tensors.iter_mut().map(|tensor| tensor.as_mut_slice().chunks_mut(part));
+    let (tasks, chunks) = (tallies.len(), chunks.collect::<SmallVec<[_; MOST_OUTPUTS]>>());
+    let left = Mutex::new((tallies.enumerate().peekable(), chunks));
     kernel::parallel(tasks, &|wanted| {
         let mut guard = left.lock().unwrap_or_else(PoisonError::into_inner);
-        let (indices, chunks) = &mut *guard;
+        let (tallies, chunks) = &mut *guard;
         // The pool hands out tasks from both ends, and each end stays in one thread's cache.
-        let front = wanted <= indices.start;
-        let index = if front { indices.next() } else { indices.next_back() }.unwrap_or_default();
+        let front = tallies.peek().is_some_and(|&(index, _)| wanted <= index);
+        let Some((index, tallies)) = (if front { tallies.next() } else { tallies.next_back() })
+        else {
+            return;
+        };
         let parts = chunks.iter_mut().filter_map(|c| if front { c.next() } else { c.next_back() });
         let mut parts: SmallVec<[_; MOST_OUTPUTS]> = parts.collect();
         drop(guard);
-        task(index * chunk, &mut parts);
+        task(index * part, tallies, &mut parts);
     });
 }

@@ -5,7 +5,9 @@ use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::Shape;
 
 use super::builder::Builder;
-use super::program::{Action, Id, Ids, Instruction, Program};
+use super::program::{Action, Id, Ids, Instruction, Kernel, Program};
+use crate::ops::{Mul, Permute, Tabled, ignores_trailing_axes};
+use crate::tape::{Rule, Shared};
 
 /// The most replicates in a block.
 pub(super) const MOST_LANES: usize = 256;
@@ -106,12 +108,60 @@ impl Widener<'_> {
             Action::Noise(random) if x.is_empty() => Action::NoiseInLanes(*random),
             Action::Check(check) if check.domain.event_rank() == 0 => Action::Check(*check),
             action @ (Action::Broadcast | Action::Reshape | Action::Sum) => action.clone(),
+            Action::Matmul(transposed) if self.multiplications(instruction) <= LARGEST_VALUE => {
+                return self.matmul(instruction, *transposed, &shape);
+            }
+            Action::Other(rule) if ignores_trailing_axes(rule) => {
+                // Only a table to look up can be large, and it broadcasts against its index.
+                let is_large =
+                    |x: Id| self.program[x].shape.iter().product::<usize>() > LARGEST_VALUE;
+                let with_lanes =
+                    |&x: &Id| if is_large(x) { self.aligned(x) } else { self.filled(x) };
+                let x: Ids = instruction.inputs.iter().map(with_lanes).collect();
+                return Ok(self.builder.push(instruction.action.clone(), &x, &shape, true));
+            }
             _ => {
                 let has_lanes = instruction.inputs.iter().map(|&x| self.varies[x]).collect();
                 Action::EachLane(Box::new(instruction.clone()), has_lanes)
             }
         };
         Ok(self.builder.push(action, &x, &shape, true))
+    }
+
+    /// A bound on the multiplications in a matrix product.
+    fn multiplications(&self, product: &Instruction) -> usize {
+        let depth = self.program[product.inputs[0]].shape.iter().rev().take(2).max();
+        product.shape.iter().chain(depth).fold(1, |count, &length| count.saturating_mul(length))
+    }
+
+    /// `c[i, j] = Σₖ a[i, k] b[k, j]`, as a product over the axes `[i, k, j]` and a sum.
+    fn matmul(
+        &mut self,
+        product: &Instruction,
+        transposed: [bool; 2],
+        shape: &[usize],
+    ) -> Result<Id> {
+        let mut factors = [0; 2];
+        for (side, factor) in factors.iter_mut().enumerate() {
+            let mut x = self.aligned(product.inputs[side]);
+            let mut axes = self.builder.shape(x).clone();
+            let rows = axes.len() - 3;
+            if transposed[side] {
+                axes.swap(rows, rows + 1);
+                let order = (0..rows).chain([rows + 1, rows, rows + 2]).collect();
+                let rule = Rule::General(Shared::new(Box::new(Permute(order))));
+                x = self.builder.push(Action::Other(rule), &[x], &axes, true);
+            }
+            axes.insert([rows + 2, rows][side], 1);
+            *factor = self.builder.reshape(x, &axes);
+        }
+        let terms = self.builder.map(Kernel::value(Mul::table()), &factors, true)?;
+        let mut kept = Shape::from_slice(shape);
+        kept.insert(shape.len() - 2, 1);
+        let sum = self.builder.sum_to(terms, &kept);
+        let sum = self.builder.reshape(sum, shape);
+        let addend = product.inputs.get(2).map(|&x| self.aligned(x));
+        addend.map_or(Ok(sum), |addend| self.builder.add(addend, sum, true))
     }
 }
 

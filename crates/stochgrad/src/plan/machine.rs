@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use stochgrad_tensor::Result;
 
-use super::program::{Action, Id, Leaf, Program, reshape};
+use super::program::{Action, Id, Instruction, Leaf, Program};
 use super::schedule::{Schedule, Step};
 use crate::graph::{Key, Value};
 
@@ -15,24 +15,28 @@ pub(super) type Leaves<'a> = &'a dyn Fn(&Leaf, &[usize]) -> Result<Value>;
 #[derive(Clone)]
 pub(super) struct Machine {
     schedule: Arc<Schedule>,
-    /// The scalars, by instruction.
+    registers: Registers,
+}
+
+/// Each instruction's value, among the scalars or the tensors. The buffers of tensors come from this
+/// thread's pool, and go back to it.
+#[derive(Clone)]
+struct Registers {
     numbers: Vec<f64>,
-    /// The tensors, by instruction. Their buffers come from this thread's pool, and go back to it.
     values: Vec<Value>,
 }
 
 impl Machine {
     pub fn new(program: Program) -> Result<Self> {
         let len = program.instructions.len();
-        let schedule = Arc::new(Schedule::new(program)?);
-        let (numbers, values) = (vec![0.0; len], vec![Value::NOTHING; len]);
-        let mut machine = Self { schedule: schedule.clone(), numbers, values };
-        for (id, instruction) in schedule.program.instructions.iter().enumerate() {
+        let mut registers =
+            Registers { numbers: vec![0.0; len], values: vec![Value::NOTHING; len] };
+        for (id, instruction) in program.instructions.iter().enumerate() {
             if let Action::Constant(value) = &instruction.action {
-                store(&mut machine.numbers, &mut machine.values, id, value.clone());
+                registers.store(id, value.clone());
             }
         }
-        Ok(machine)
+        Ok(Self { schedule: Arc::new(Schedule::new(program)?), registers })
     }
 
     pub fn program(&self) -> &Program {
@@ -46,65 +50,71 @@ impl Machine {
         replicates: &[Key],
         outputs: &mut Vec<Value>,
     ) -> Option<()> {
-        let Self { schedule, numbers, values } = self;
+        let Self { schedule, registers } = self;
         let program = &schedule.program;
-        let passed = schedule.steps.iter().try_for_each(|(step, done)| {
-            match step {
-                Step::Numbers(run) => run.run(numbers, replicates[0])?,
-                Step::Single(run) => run.run(numbers, values)?,
-                Step::Double(run) => run.run(numbers, values)?,
-                &Step::Alone(id) => {
-                    let (instruction, inputs) = (&program[id], &program[id].inputs);
-                    inputs.iter().for_each(|&x| load(program, numbers, values, x));
-                    let value = match &instruction.action {
-                        Action::Leaf(leaf) => leaves(leaf, &instruction.shape)
-                            .map(|value| value.into_width(instruction.wide)),
-                        Action::Reshape if done.contains(&inputs[0]) => {
-                            let x = std::mem::replace(&mut values[inputs[0]], Value::NOTHING);
-                            reshape(x, &instruction.shape)
-                        }
-                        _ => {
-                            let x: SmallVec<[_; 8]> = inputs.iter().map(|&x| &values[x]).collect();
-                            instruction.evaluate(&x, replicates)
-                        }
-                    };
-                    // A user's op may change its shape with its values, and then only a tape can go on.
-                    let fits = |value: &Value| {
-                        !matches!(instruction.action, Action::Other(_))
-                            || *value.shape() == *instruction.shape
-                    };
-                    store(numbers, values, id, value.ok().filter(fits)?);
-                }
+        for (step, done) in &schedule.steps {
+            let Registers { numbers, values } = registers;
+            let passed = match step {
+                Step::Numbers(run) => run.run(numbers, replicates[0]),
+                Step::Single(run) => run.run(numbers, values),
+                Step::Double(run) => run.run(numbers, values),
+                Step::Alone(id) => registers.run_alone(program, *id, done, leaves, replicates),
+            };
+            if passed.is_none() {
+                registers.release(program, 0..program.instructions.len());
+                return None;
             }
-            done.iter().for_each(|&id| values[id] = Value::NOTHING);
-            Some(())
-        });
-        let is_constant = |id: Id| matches!(program[id].action, Action::Constant(_));
-        let mut held = program.outputs.iter().copied();
-        let mut all = 0..values.len();
-        let held: &mut dyn Iterator<Item = Id> =
-            if passed.is_some() { &mut held } else { &mut all };
-        for &id in program.outputs.iter().filter(|_| passed.is_some()) {
-            load(program, numbers, values, id);
-            outputs.push(values[id].clone());
+            done.iter().for_each(|&id| registers.values[id] = Value::NOTHING);
         }
-        held.filter(|&id| !is_constant(id)).for_each(|id| values[id] = Value::NOTHING);
-        passed
+        outputs.extend(program.outputs.iter().map(|&id| registers.load(program, id).clone()));
+        registers.release(program, program.outputs.iter().copied());
+        Some(())
     }
 }
 
-#[inline]
-fn store(numbers: &mut [f64], values: &mut [Value], id: Id, value: Value) {
-    match value.as_number() {
-        Some(x) => numbers[id] = x,
-        None => values[id] = value,
+impl Registers {
+    fn run_alone(
+        &mut self,
+        program: &Program,
+        id: Id,
+        done: &[Id],
+        leaves: Leaves<'_>,
+        replicates: &[Key],
+    ) -> Option<()> {
+        let Instruction { action, inputs, shape, wide } = &program[id];
+        let value = if let Action::Leaf(leaf) = action {
+            leaves(leaf, shape).ok()?.into_width(*wide)
+        } else {
+            inputs.iter().for_each(|&x| _ = self.load(program, x));
+            let is_free =
+                |x: &Id| done.contains(x) && inputs.iter().filter(|&y| y == x).count() == 1;
+            let spare = program[id].heir_of().filter(is_free);
+            let spare = spare.map(|x| std::mem::replace(&mut self.values[x], Value::NOTHING));
+            let x: SmallVec<[_; 8]> = inputs.iter().map(|&x| &self.values[x]).collect();
+            program[id].evaluate(&x, spare, replicates).ok()?
+        };
+        // A user's op may change its shape with its values, and then only a tape can go on.
+        let fits = !matches!(action, Action::Other(_)) || *value.shape() == **shape;
+        fits.then(|| self.store(id, value))
     }
-}
 
-/// Makes a scalar readable among the tensors.
-#[inline]
-fn load(program: &Program, numbers: &[f64], values: &mut [Value], id: Id) {
-    if program[id].shape.is_empty() {
-        values[id] = Value::number(numbers[id], true);
+    fn store(&mut self, id: Id, value: Value) {
+        match value.as_number() {
+            Some(x) => self.numbers[id] = x,
+            None => self.values[id] = value,
+        }
+    }
+
+    /// Any value, which a scalar is first made into.
+    fn load(&mut self, program: &Program, id: Id) -> &Value {
+        if program[id].shape.is_empty() {
+            self.values[id] = Value::number(self.numbers[id], true);
+        }
+        &self.values[id]
+    }
+
+    fn release(&mut self, program: &Program, ids: impl Iterator<Item = Id>) {
+        let computed = ids.filter(|&id| !matches!(program[id].action, Action::Constant(_)));
+        computed.for_each(|id| self.values[id] = Value::NOTHING);
     }
 }

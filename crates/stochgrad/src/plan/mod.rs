@@ -1,10 +1,10 @@
 //! Plans: a model is traced once with its backward pass, and then replayed.
 //!
 //! 1. `trace` runs and lowers the model, and `translate` turns its nodes and its sweep into a
-//!    `program`, which the `builder` simplifies.
+//!    `program`, which the `builder` simplifies, with the help of `stages` and `products`.
 //! 2. `lanes` may widen that program to many replicates.
-//! 3. `schedule` gathers elementwise instructions into runs, of `numbers` or `fused` over blocks, and
-//!    the `machine` runs them.
+//! 3. `schedule` gathers elementwise instructions into runs, of `numbers` or `fused` over blocks with
+//!    their `totals`, and the `machine` runs them.
 
 mod builder;
 mod fused;
@@ -14,8 +14,11 @@ mod many;
 mod numbers;
 #[allow(clippy::module_inception)]
 mod plan;
+mod products;
 mod program;
 mod schedule;
+mod stages;
+mod totals;
 mod trace;
 mod translate;
 

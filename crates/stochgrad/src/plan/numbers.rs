@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::products::TimesAdd;
 use super::program::{Action, Id, Program};
 use crate::graph::{Domain, Key, Random};
 use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Tabled, Times};
@@ -16,6 +17,7 @@ enum Code {
     Mul([Register; 2]),
     Times([Register; 2]),
     MulAdd([Register; 3]),
+    TimesAdd([Register; 3]),
     Value(fn(&[f64; MOST_INPUTS]) -> f64, [Register; MOST_INPUTS]),
     Pull(PullNumber, [Register; MOST_INPUTS], [Register; 2]),
     Copy(Register),
@@ -40,6 +42,7 @@ impl Numbers {
                 Action::Map(op) if op.is(Mul::table()) => Code::Mul([0, 1].map(x)),
                 Action::Map(op) if op.is(Times::table()) => Code::Times([0, 1].map(x)),
                 Action::Map(op) if op.is(MulAdd::table()) => Code::MulAdd([0, 1, 2].map(x)),
+                Action::Map(op) if op.is(TimesAdd::table()) => Code::TimesAdd([0, 1, 2].map(x)),
                 Action::Map(op) => match op.pull {
                     None => Code::Value(op.table.number, std::array::from_fn(x)),
                     Some(input) => Code::Pull(
@@ -71,13 +74,15 @@ impl Numbers {
                 Code::Mul(x) => Mul::value(x.map(num)).0,
                 Code::Times(x) => Times::value(x.map(num)).0,
                 Code::MulAdd(x) => MulAdd::value(x.map(num)).0,
+                Code::TimesAdd(x) => TimesAdd::value(x.map(num)).0,
                 Code::Value(value, x) => value(&x.map(get)),
                 Code::Pull(pull, x, [y, g]) => pull(&x.map(get), get(*y), get(*g)),
                 Code::Copy(x) => get(*x),
                 Code::Round(x) => f64::from(get(*x) as f32),
                 Code::Noise(noise) => {
                     let (random, inputs, wide) = &**noise;
-                    let parameters: SmallVec<[f64; 4]> = inputs.iter().map(|&x| get(x)).collect();
+                    let mut parameters = SmallVec::<[f64; 4]>::new();
+                    inputs.iter().for_each(|&x| parameters.push(get(x)));
                     let mut rng = replicate.join(random.key).stream(0, random.mirrored);
                     random.number(&mut rng, &parameters, *wide)
                 }

@@ -39,6 +39,7 @@ pub(super) enum Action {
     Reshape,
     /// Undoes a broadcast from its shape.
     Sum,
+    /// The product of two inputs, which the flags transpose, plus a third if there is one.
     Matmul([bool; 2]),
     /// An op of which nothing is known, so it may fail.
     Other(Rule),
@@ -132,9 +133,26 @@ impl Instruction {
         }
     }
 
-    /// Its value, computed alone. There is a key for each lane.
-    pub fn evaluate(&self, x: &[&Value], replicates: &[Key]) -> Result<Value> {
+    /// The input whose buffer can become its own.
+    pub fn heir_of(&self) -> Option<Id> {
+        let place = match self.action {
+            Action::Reshape => 0,
+            Action::Matmul(_) => 2,
+            _ => return None,
+        };
+        self.inputs.get(place).copied()
+    }
+
+    /// Its value, computed alone. `spare` is the input that [`Self::heir_of`] names, if it could be
+    /// moved out of `x`. There is a key for each lane.
+    pub fn evaluate(
+        &self,
+        x: &[&Value],
+        spare: Option<Value>,
+        replicates: &[Key],
+    ) -> Result<Value> {
         let (shape, wide) = (&*self.shape, self.wide);
+        let owned = |place: usize| spare.or_else(|| x.get(place).copied().cloned());
         match &self.action {
             Action::Constant(value) => Ok(value.clone()),
             Action::Leaf(_) => unreachable!("the machine loads leaves"),
@@ -145,10 +163,15 @@ impl Instruction {
             Action::Check(check) => check.run(x[0]).map(|()| Value::NOTHING),
             Action::Cast => Ok(x[0].clone().into_width(wide)),
             Action::Broadcast => Ok(x[0].broadcast(shape)?.into_width(wide)),
-            Action::Reshape => Ok(reshape(x[0].clone(), shape)?.into_width(wide)),
+            Action::Reshape => {
+                let reshaped = with_tensor!(owned(0).unwrap_or(Value::NOTHING), |x| x
+                    .reshape(shape)
+                    .map(Value::of));
+                Ok(reshaped?.into_width(wide))
+            }
             Action::Sum => x[0].clone().sum_to(shape),
-            Action::Matmul(transposed) if wide => product::<f64>(x, *transposed),
-            Action::Matmul(transposed) => product::<f32>(x, *transposed),
+            Action::Matmul(transposed) if wide => product::<f64>(x, *transposed, owned(2)),
+            Action::Matmul(transposed) => product::<f32>(x, *transposed, owned(2)),
             Action::Other(rule) => rule.value(x, wide),
             Action::NoiseInLanes(random) => random.draw_lanes(replicates, shape),
             Action::EachLane(inner, has_lanes) => self.each_lane(inner, has_lanes, x, replicates),
@@ -171,7 +194,7 @@ impl Instruction {
                 *part = Value::Double(Tensor::from_fn(shape, |i| x[i * lanes + lane])?);
             }
             let parts: SmallVec<[&Value; 4]> = parts.iter().collect();
-            let value = inner.evaluate(&parts, &replicates[lane..=lane])?;
+            let value = inner.evaluate(&parts, None, &replicates[lane..=lane])?;
             let column = out.as_mut_slice().iter_mut().skip(lane).step_by(lanes);
             column.zip(f64::elements(&value)).for_each(|(to, &from)| *to = from);
         }
@@ -179,13 +202,12 @@ impl Instruction {
     }
 }
 
-/// Copies the elements only if a clone shares them.
-pub(super) fn reshape(value: Value, shape: &[usize]) -> Result<Value> {
-    with_tensor!(value, |tensor| tensor.reshape(shape).map(Value::of))
-}
-
-fn product<T: Float>(x: &[&Value], [ta, tb]: [bool; 2]) -> Result<Value> {
-    kernel::matmul::<T>(&x[0].tensor(), &x[1].tensor(), ta, tb).map(Value::of)
+fn product<T: Float>(x: &[&Value], [ta, tb]: [bool; 2], sum: Option<Value>) -> Result<Value> {
+    let (a, b) = (x[0].tensor::<T>(), x[1].tensor());
+    let Some(mut sum) = sum.map(|sum| sum.tensor()) else {
+        return kernel::matmul(&a, &b, ta, tb).map(Value::of);
+    };
+    kernel::matmul_add(&mut sum, &a, &b, ta, tb).map(|()| Value::of(sum))
 }
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@ use stochgrad_tensor::Result;
 use super::fused::{Fused, MOST_OUTPUTS};
 use super::numbers::Numbers;
 use super::program::{Action, Id, Instruction, Program};
+use super::totals::Total;
 
 /// The most runs that wait for more members at one time.
 const MOST_OPEN: usize = 16;
@@ -25,12 +26,14 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub fn new(program: Program) -> Result<Self> {
-        let groups = split(&program, gather(&program));
+        let groups = attach_totals(&program, split(&program, gather(&program)));
         let last_use = last_uses(&program, &groups);
         let mut steps = Vec::new();
         for (place, members) in groups.iter().enumerate() {
             let first = &program[members[0]];
-            let outputs = || members.iter().copied().filter(|&id| last_use[id] > place).collect();
+            let is_output =
+                |&id: &Id| last_use[id] > place && matches!(program[id].action, Action::Map(_));
+            let outputs = || members.iter().copied().filter(is_output).collect();
             let step = match () {
                 () if !joins_run(&program, first) => Step::Alone(members[0]),
                 () if first.shape.is_empty() => Step::Numbers(Numbers::new(&program, members)),
@@ -60,23 +63,37 @@ fn joins_run(program: &Program, instruction: &Instruction) -> bool {
     }
 }
 
-/// The instructions of each step. A run stays open to more members until another step needs it.
+/// The instructions of each step. A run stays open to more members until another step needs it. Even
+/// then it takes in a map that needs nothing later, whose inputs need then not be stored.
 fn gather(program: &Program) -> Vec<Vec<Id>> {
-    let (mut closed, mut open) = (Vec::new(), Vec::<Vec<Id>>::new());
+    const OPEN: usize = usize::MAX;
+    let (mut closed, mut open) = (Vec::<Vec<Id>>::new(), Vec::<Vec<Id>>::new());
+    let mut places: Vec<Option<usize>> = vec![None; program.instructions.len()];
     for (id, instruction) in program.instructions.iter().enumerate() {
         if matches!(instruction.action, Action::Constant(_)) {
             continue;
         }
         let joins = joins_run(program, instruction);
         let is_own = |run: &[Id]| {
-            let Instruction { shape, wide, .. } = &program[run[0]];
-            joins && *shape == instruction.shape && (*wide == instruction.wide || shape.is_empty())
+            let first @ Instruction { shape, wide, .. } = &program[run[0]];
+            let fits =
+                *shape == instruction.shape && (*wide == instruction.wide || shape.is_empty());
+            joins && fits && joins_run(program, first)
         };
+        let latest = instruction.inputs.iter().filter_map(|&x| places[x]).max();
+        if let (Action::Map(_), Some(place)) = (&instruction.action, latest)
+            && let Some(run) = closed.get_mut(place).filter(|run| is_own(run))
+        {
+            run.push(id);
+            places[id] = latest;
+            continue;
+        }
         // A sampler, or a user's op, must never see a value that fails an earlier check.
         let is_guarded = instruction.is_kept()
             && !instruction.inputs.is_empty()
             && !matches!(instruction.action, Action::Check(_));
         let feeds = |run: &[Id]| instruction.inputs.iter().any(|x| run.binary_search(x).is_ok());
+        let first_new = closed.len();
         closed.extend(open.extract_if(.., |run| !is_own(run) && (is_guarded || feeds(run))));
         match open.iter_mut().find(|run| is_own(run)) {
             Some(run) => run.push(id),
@@ -85,6 +102,10 @@ fn gather(program: &Program) -> Vec<Vec<Id>> {
         }
         if open.len() > MOST_OPEN {
             closed.push(open.remove(0));
+        }
+        places[id] = Some(OPEN);
+        for (place, group) in closed.iter().enumerate().skip(first_new) {
+            group.iter().for_each(|&member| places[member] = Some(place));
         }
     }
     closed.extend(open);
@@ -113,6 +134,24 @@ fn split(program: &Program, groups: Vec<Vec<Id>>) -> Vec<Vec<Id>> {
         }
     }
     pieces
+}
+
+/// Moves each sum that can be a [`Total`] into the run that computes its terms.
+fn attach_totals(program: &Program, groups: Vec<Vec<Id>>) -> Vec<Vec<Id>> {
+    let (mut kept, mut runs) =
+        (Vec::<Vec<Id>>::new(), vec![None::<usize>; program.instructions.len()]);
+    for group in groups {
+        let id = group[0];
+        if let Some(run) = Total::of(program, id).and_then(|_| runs[program[id].inputs[0]]) {
+            let place = kept[run].partition_point(|&member| member < id);
+            kept[run].insert(place, id);
+        } else {
+            let run = joins_run(program, &program[id]).then_some(kept.len());
+            group.iter().for_each(|&member| runs[member] = run);
+            kept.push(group);
+        }
+    }
+    kept
 }
 
 /// By instruction, the last step that needs it. The outputs outlive all steps.

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Float, Result};
 
 use super::machine::Leaves;
+use super::products::fold_products;
 use super::program::{Id, Leaf, Program};
 use super::translate::Translator;
 use crate::graph::{Key, Line, Lowering, NodeId, Value};
@@ -58,7 +59,7 @@ impl<T: Float> Trace<T> {
         let mut translator = Translator::new(core);
         translator.advance(model_end)?;
         let cost = translator.total_cost()?;
-        let forward = Program::pruned(&translator.builder.instructions, &[cost]);
+        let forward = fold_products(Program::pruned(&translator.builder.instructions, &[cost]));
         translator.advance(end)?;
 
         let (names, params): (Vec<_>, Vec<_>) = {
@@ -80,7 +81,7 @@ impl<T: Float> Trace<T> {
         let rest = self.reported().map(|node| translator.id(node));
         let outputs: Vec<Id> =
             [cost].into_iter().chain(gradients.into_values()).chain(rest).collect();
-        let whole = Program::pruned(&translator.builder.instructions, &outputs);
+        let whole = fold_products(Program::pruned(&translator.builder.instructions, &outputs));
         self.leaves = translator.leaves;
         Ok(Compiled { whole, forward, inputs: translator.inputs })
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use stochgrad_tensor::Result;
 
 use super::builder::Builder;
-use super::program::{Action, Id, Ids, Instruction, Kernel, Leaf};
+use super::program::{Action, Id, Ids, Kernel, Leaf};
 use crate::graph::{Flags, Key, NodeId, Seed, Value};
 use crate::ops::{Broadcast, Matmul, Reshape, Select, Sum, Tabled};
 use crate::sweep::{Routes, derivative};
@@ -27,18 +27,31 @@ pub(super) struct Translator<'t> {
     pub builder: Builder,
     /// Each input's name and value. A name that is repeated with the same value is one input.
     pub inputs: Vec<(Arc<str>, Value)>,
+    latest_inputs: FxHashMap<Arc<str>, usize>,
     /// Each node that a run loads, in order, with its shape.
     pub leaves: Vec<(NodeId, Leaf, Vec<usize>)>,
     /// By node, as far as the tape is translated.
     ids: Vec<Id>,
     checks_done: usize,
+    /// The last stand-in for an adjoint, which an op with many inputs needs again for each.
+    ones: Value,
     pulls: FxHashMap<(usize, usize), Pull>,
 }
 
 impl<'t> Translator<'t> {
     pub fn new(core: &'t Core) -> Self {
-        let (builder, inputs, leaves, ids, pulls) = Default::default();
-        Self { core, builder, inputs, leaves, ids, checks_done: 0, pulls }
+        let (builder, inputs, latest_inputs, leaves, ids, pulls) = Default::default();
+        Self {
+            core,
+            builder,
+            inputs,
+            latest_inputs,
+            leaves,
+            ids,
+            checks_done: 0,
+            ones: Value::number(1.0, true),
+            pulls,
+        }
     }
 
     pub fn id(&self, node: NodeId) -> Id {
@@ -51,9 +64,7 @@ impl<'t> Translator<'t> {
         loop {
             let due = |(_, at): &&(_, NodeId)| at.index() <= self.ids.len();
             if let Some(&(check, _)) = recording.checks.get(self.checks_done).filter(due) {
-                let x = self.id(check.node);
-                let Instruction { shape, wide, .. } = self.builder.instructions[x].clone();
-                self.builder.push(Action::Check(check), &[x], &shape, wide);
+                self.builder.check(check, self.id(check.node));
                 self.checks_done += 1;
             } else if self.ids.len() < end.index() {
                 let id = self.node(&recording, &recording.nodes[self.ids.len()])?;
@@ -87,11 +98,12 @@ impl<'t> Translator<'t> {
     }
 
     fn input(&mut self, name: &Arc<str>, value: &Value) -> Leaf {
-        let last = self.inputs.iter().rposition(|(known, _)| known == name);
-        Leaf::Input(last.filter(|&last| self.inputs[last].1.is_same(value)).unwrap_or_else(|| {
+        let latest = self.latest_inputs.entry(name.clone()).or_insert(self.inputs.len());
+        if self.inputs.get(*latest).is_none_or(|(_, known)| !known.is_same(value)) {
+            *latest = self.inputs.len();
             self.inputs.push((name.clone(), value.clone()));
-            self.inputs.len() - 1
-        }))
+        }
+        Leaf::Input(*latest)
     }
 
     fn op(&mut self, rule: &Rule, x: &[Id], shape: &[usize], wide: bool) -> Result<Id> {
@@ -142,6 +154,7 @@ impl<'t> Translator<'t> {
         for index in (routes.start..adjoints.len()).rev() {
             let Some(g) = adjoints[index] else { continue };
             let (id, node) = (NodeId(index as u32), core.recording().nodes[index].clone());
+            let x: SmallVec<[Var<'_>; 4]> = node.inputs.iter().map(|&x| core.var(x)).collect();
             for (input, &to) in node.inputs.iter().enumerate() {
                 if routes.carries(&core.recording(), &node, input) {
                     let part = match node.kind {
@@ -149,7 +162,7 @@ impl<'t> Translator<'t> {
                             self.pull(table, id, &node, input, g)?
                         }
                         Kind::Pass(_) | Kind::Sample(_) => g,
-                        _ => self.pull_on_tape(id, &node, input, g)?,
+                        _ => self.pull_on_tape(id, &node, &x, input, g)?,
                     };
                     self.accumulate(&mut adjoints, to, part)?;
                 }
@@ -198,13 +211,22 @@ impl<'t> Translator<'t> {
     }
 
     /// Records a derivative on a stand-in for its adjoint, translates it, and takes it off the tape.
-    fn pull_on_tape(&mut self, id: NodeId, node: &Node, input: usize, g: Id) -> Result<Id> {
+    fn pull_on_tape(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        x: &[Var<'t>],
+        input: usize,
+        g: Id,
+    ) -> Result<Id> {
         let (core, wide) = (self.core, node.flags.has(Flags::WIDE));
         let (end, checks) = (core.recording().end(), self.checks_done);
-        let x: SmallVec<[Var<'_>; 4]> = node.inputs.iter().map(|&input| core.var(input)).collect();
+        if self.ones.shape() != node.value.shape() {
+            self.ones = Value::number(1.0, true).broadcast(node.value.shape())?;
+        }
+        self.ones = self.ones.clone().into_width(wide);
         let part = core.within(Scope { line: Some(node.line), wide, internal: true }, || {
-            let ones = Value::number(1.0, wide).broadcast(node.value.shape())?;
-            derivative(&node.kind, input, &x, core.var(id), stand_in(core, ones))
+            derivative(&node.kind, input, x, core.var(id), stand_in(core, self.ones.clone()))
         })?;
         core.status()?;
         self.ids.push(g);
@@ -216,8 +238,8 @@ impl<'t> Translator<'t> {
         core.recording_mut().checks.truncate(checks);
         self.checks_done = checks;
         // The eager sweep skips a scalar whose adjoint is 0, whatever its rule would make of that.
-        let all = vec![true; x.len()];
-        if node.value.shape().is_empty() && node.rule().is_some_and(|rule| !rule.is_linear(&all)) {
+        let is_linear = |rule: &Rule| rule.is_linear(&vec![true; x.len()]);
+        if node.value.shape().is_empty() && node.rule().is_some_and(|rule| !is_linear(rule)) {
             let zero = self.builder.number(0.0, wide);
             return self.builder.map(Kernel::value(Select::table()), &[g, part, zero], wide);
         }

@@ -1,0 +1,45 @@
+//! Folds a product into the sum that is its only user. Most such sums gather an adjoint.
+
+use super::program::{Action, Instruction, Kernel, Program};
+use crate::ops::{Add, Mul, MulAdd, Tabled, Times, pointwise};
+
+pointwise! {
+    pub(super) fn times_add(a: Jump, sum: Jump, b: Jump) as TimesAdd
+    value = sum + a.times(b);
+}
+
+pub(super) fn fold_products(mut program: Program) -> Program {
+    let mut uses = vec![0; program.instructions.len()];
+    let inputs = program.instructions.iter().flat_map(|instruction| &instruction.inputs);
+    inputs.chain(&program.outputs).for_each(|&x| uses[x] += 1);
+    for id in 0..uses.len() {
+        let add = &program[id];
+        if !matches!(add.action, Action::Map(kernel) if kernel.is(Add::table())) {
+            continue;
+        }
+        let fold = |[sum, product]: [usize; 2]| {
+            let Instruction { action, inputs, shape, wide } = &program[product];
+            let (&[a, b], true) =
+                (&inputs[..], uses[product] == 1 && (shape, *wide) == (&add.shape, add.wide))
+            else {
+                return None;
+            };
+            let map = |table| (Action::Map(Kernel::value(table)), [a, sum, b]);
+            match action {
+                Action::Map(kernel) if kernel.is(Mul::table()) => Some(map(MulAdd::table())),
+                Action::Map(kernel) if kernel.is(Times::table()) => Some(map(TimesAdd::table())),
+                Action::Matmul(_) if program[sum].shape == *shape => {
+                    Some((action.clone(), [a, b, sum]))
+                }
+                _ => None,
+            }
+        };
+        // The later of the two is tried first, since it moves the least.
+        let (early, late) = (add.inputs[0].min(add.inputs[1]), add.inputs[0].max(add.inputs[1]));
+        if let Some((action, inputs)) = fold([early, late]).or_else(|| fold([late, early])) {
+            let add = &mut program.instructions[id];
+            (add.action, add.inputs) = (action, inputs[..].into());
+        }
+    }
+    Program::pruned(&program.instructions, &program.outputs)
+}
