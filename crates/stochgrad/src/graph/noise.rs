@@ -26,7 +26,7 @@ fn mix(mut z: u64) -> u64 {
 
 /// Names a family of streams.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Key(u64);
+pub(crate) struct Key(pub(super) u64);
 
 impl Key {
     pub fn of_name(name: &str) -> Self {

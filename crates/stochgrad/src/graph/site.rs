@@ -79,6 +79,16 @@ impl Averages {
         self.0.get(&key).map_or(0.0, |(sum, weight)| sum / weight)
     }
 
+    pub fn to_list(&self) -> Vec<(u64, [f64; 2])> {
+        let mut list: Vec<_> = self.0.iter().map(|(key, &state)| (key.0, state.into())).collect();
+        list.sort_by_key(|&(key, _)| key);
+        list
+    }
+
+    pub fn from_list(list: &[(u64, [f64; 2])]) -> Self {
+        Self(list.iter().map(|&(key, state)| (Key(key), state.into())).collect())
+    }
+
     pub fn update(&mut self, key: Key, decay: f64, x: f64) {
         if x.is_finite() {
             let (sum, weight) = self.0.entry(key).or_default();

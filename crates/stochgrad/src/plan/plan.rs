@@ -247,6 +247,15 @@ impl<T: Float> Plan<T> {
         &mut self.state.params
     }
 
+    /// [`Tape::moving_averages`], as the next run will find them.
+    pub fn moving_averages(&self) -> Vec<(u64, [f64; 2])> {
+        let mut averages = self.state.averages.clone();
+        for (update, &x) in self.updates.iter().zip(&self.observed) {
+            averages.update(update.key, update.decay, x);
+        }
+        averages.to_list()
+    }
+
     /// The replicate that the next run takes.
     pub fn replicate(&self) -> u64 {
         self.state.replicate

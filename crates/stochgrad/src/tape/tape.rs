@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, kernel};
 
 use super::{Controls, Core, Kind, Operand, Params, Scope, Var};
-use crate::graph::{Cost, NameId, NodeId, Value, with_tensor};
+use crate::graph::{Averages, Cost, NameId, NodeId, Value, with_tensor};
 
 /// The record of one run of a model: its parameters, draws and costs.
 ///
@@ -116,6 +116,17 @@ impl<T: Float> Tape<T> {
             (recording.names[name].text.clone(), recording[node].value.tensor())
         };
         recording.params.iter().map(entry).collect()
+    }
+
+    /// What the moving-average baselines have learned as of the last reset, for a checkpoint: each
+    /// site's key, with a weighted sum of its costs and the sum of the weights.
+    pub fn moving_averages(&self) -> Vec<(u64, [f64; 2])> {
+        self.core.averages.to_list()
+    }
+
+    /// Replaces what the baselines have learned by an earlier [`Self::moving_averages`].
+    pub fn set_moving_averages(&mut self, averages: &[(u64, [f64; 2])]) {
+        self.core.averages = Averages::from_list(averages);
     }
 
     /// Replaces the controls. They apply to sites that are drawn afterwards.
