@@ -75,7 +75,7 @@ impl Estimator {
             }
             (Latent::Normal(_), true) => vec![Pathwise, StickingTheLanding, Dreg, Score, Vimco],
             (Latent::Bernoulli(_), false) => discrete(&[MeasureValued, Arm, Disarm]),
-            (Latent::Categorical(..), false) => discrete(&[MeasureValued]),
+            (Latent::Categorical(..), false) => discrete(&[]),
             (_, true) => {
                 vec![Vimco, Score, GumbelSoftmax, GumbelSoftmaxHard, StraightThrough, Reinmax]
             }

@@ -77,7 +77,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
     ) -> Result<Evaluation> {
         expect(draws >= 1, "the number of draws", draws, "at least 1")?;
         expect(!indices.is_empty(), "the number of rows", 0, "at least 1")?;
-        rows.check(self.feed.support)?;
+        self.feed.check(rows)?;
         let (latent, share) = (self.vae.latent, 1.0 / indices.len() as f64);
         let (units, width) = (latent.units(), latent.code_width());
         let (mut scores, mut kl_by_unit) = (Vec::new(), vec![0.0; units]);
@@ -99,10 +99,11 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
                 let score = RowScore { kl: kl.iter().sum(), ..score };
                 if !score.elbo().is_finite() {
                     let (number, elbo) = (rows.numbers()[row], score.elbo());
-                    return Err(Error::Argument(format!(
+                    let problem = format!(
                         "the ELBO of row {number} is {elbo}; expected a finite number. \
                          The model has diverged, or the row lies far outside its training data"
-                    )));
+                    );
+                    return Err(Error::data(rows.path(), problem));
                 }
                 scores.push(score);
             }

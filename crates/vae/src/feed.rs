@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stochgrad::{Float, Tensor};
 
 use crate::data::{Dataset, Rows, Scaling, Schema, Support};
-use crate::{Likelihood, Result};
+use crate::{Error, Likelihood, Result};
 
 /// A seed and an epoch, which fix the bits that binarize each row.
 pub(crate) type Bits = (u64, u64);
@@ -37,6 +37,20 @@ impl Feed {
         data.check(support)?;
         let binarizes = likelihood == Likelihood::Bernoulli && is_image;
         Ok(Self { schema: Schema::fit(data.train(), scaling), support, binarizes })
+    }
+
+    /// Refuses rows that the model cannot take.
+    pub fn check(&self, rows: &Rows) -> Result<()> {
+        // These would pass for grey pixels, and be scaled to black.
+        if self.support == Support::Grey
+            && rows.check(Support::Binary).is_ok()
+            && rows.greatest() == 1.0
+        {
+            let problem =
+                "its pixels are 0 and 1, but the model's run from 0 to 255; multiply them by 255";
+            return Err(Error::data(rows.path(), problem));
+        }
+        rows.check(self.support)
     }
 
     /// The rows at `indices`, as `[rows, columns]`.

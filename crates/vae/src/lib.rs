@@ -41,6 +41,7 @@ pub mod linear;
 mod model;
 mod networks;
 mod objective;
+mod stepper;
 mod trainer;
 mod training;
 

@@ -72,14 +72,14 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
 
     /// The rows as the model sees them: scaled, and for a Bernoulli likelihood binarized, always alike.
     pub fn inputs(&self, rows: &Rows, indices: &[usize]) -> Result<Tensor<T>> {
-        rows.check(self.feed.support)?;
+        self.feed.check(rows)?;
         self.feed.batch(rows, indices, FIXED)
     }
 
     /// The mean of `q(z | x)`, as `[rows, code width]`. For discrete latents, these are probabilities.
     pub fn encode(&self, rows: &Rows, indices: &[usize]) -> Result<Tensor<T>> {
         let latent = self.vae.latent;
-        rows.check(self.feed.support)?;
+        self.feed.check(rows)?;
         self.in_parts(indices.len(), latent.code_width(), 0, |t, part| {
             let x = t.constant(self.feed.batch::<T>(rows, &indices[part], FIXED)?);
             Ok(latent.code(t.mean(latent.posterior(self.vae.encoder_output(t, x))?))?)
@@ -100,7 +100,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
     /// so it gets a draw.
     pub fn reconstruct(&self, rows: &Rows, indices: &[usize]) -> Result<Tensor<T>> {
         let latent = self.vae.latent;
-        rows.check(self.feed.support)?;
+        self.feed.check(rows)?;
         self.in_parts(indices.len(), self.schema().columns(), 0, |t, part| {
             let x = t.constant(self.feed.batch::<T>(rows, &indices[part], FIXED)?);
             let q = latent.posterior(self.vae.encoder_output(t, x))?;

@@ -5,18 +5,23 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use stochgrad::nn::{Optimizer, OptimizerState};
+use stochgrad::nn::OptimizerState;
 use stochgrad::{Float, Params, Tape, Tensor};
 
 use crate::data::{Dataset, Rows, shuffled};
 use crate::error::expect;
 use crate::estimator::CONTROL;
+use crate::stepper::Stepper;
 use crate::{Error, Model, Networks, Objective, Result, Training};
 
 /// The most training rows that an epoch's training ELBO is measured on.
 const TRAINING_SAMPLE: usize = 5000;
 /// The most values that the decoder may give in one step.
 const MOST_VALUES: usize = 1 << 28;
+/// The fewest steps that repay the tracing of a plan.
+const WORTH_A_PLAN: usize = 8;
+
+type Watch<'a> = &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>;
 
 /// The figures at the end of an epoch, in nats per row. Each ELBO is the true one: a discrete draw, the
 /// whole KL and one sample, whatever the objective.
@@ -47,6 +52,8 @@ pub(crate) struct Progress {
     history: Vec<Epoch>,
     /// Steps of the whole run.
     step: u64,
+    /// The tape's moving averages.
+    baselines: Vec<(u64, [f64; 2])>,
     /// The steps, time and summed loss of the unfinished epoch.
     batches: usize,
     seconds: f64,
@@ -131,60 +138,58 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
         let fewer =
             format!("at most {MOST_VALUES}, from a smaller batch, k, draws or latent width");
         expect(values <= MOST_VALUES, "the number of values decoded in a step", values, &fewer)?;
-        rows.check(self.model.feed.support)
+        self.model.feed.check(rows)
     }
 
-    /// Lends the weights and the optimisers' state to a tape for the rest of the epoch, so that they
-    /// are updated in place, and takes them back however it ends.
-    fn run_steps(
-        &mut self,
-        rows: &Rows,
-        watch: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>> {
+    /// Takes the steps that are left of the epoch.
+    fn run_steps(&mut self, rows: &Rows, watch: Watch<'_>) -> Result<ControlFlow<()>> {
         self.check(rows)?;
-        let mut t = Tape::seeded(self.training.seed);
-        *t.params_mut() = mem::take(&mut self.model.params);
-        for (name, value) in mem::take(&mut self.control).iter() {
-            t.params_mut().insert(name, value.clone());
+        let order = shuffled(rows.len(), self.training.seed, self.history().len() as u64);
+        let batches: Vec<_> = order.chunks(self.training.batch).collect();
+        // A plan serves one shape, so the short last batch stands apart. Whether a step is planned
+        // must not depend on where the run was resumed, since the two ways round differently.
+        let full = order.len() / self.training.batch;
+        for (end, plans) in [(full, full >= WORTH_A_PLAN), (batches.len(), false)] {
+            if self.progress.batches < end {
+                let mut stepper = self.lend();
+                let flow = self.take_steps(&mut stepper, plans, rows, &batches[..end], watch);
+                self.take_back(&stepper);
+                if flow?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
         }
-        let mut optimizers = self.training.optimizers(self.history().len() as u64);
-        for (optimizer, state) in optimizers.iter_mut().zip(self.optimizers.drain(..)) {
-            *optimizer.state_mut() = state;
-        }
-
-        let outcome = self.take_steps(&mut t, &mut optimizers, rows, watch);
-
-        self.optimizers = optimizers.iter().map(|adam| adam.state().clone()).collect();
-        (self.model.params, self.control) = (t.params().clone(), t.params().clone());
-        self.model.params.retain(|name| !name.starts_with(CONTROL));
-        self.control.retain(|name| name.starts_with(CONTROL));
-        outcome
+        Ok(ControlFlow::Continue(()))
     }
 
     fn take_steps(
         &mut self,
-        t: &mut Tape<T>,
-        optimizers: &mut [Optimizer<T>],
+        stepper: &mut Stepper<T>,
+        mut plans: bool,
         rows: &Rows,
-        watch: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+        batches: &[&[usize]],
+        watch: Watch<'_>,
     ) -> Result<ControlFlow<()>> {
         let Self { model: Model { vae, feed, .. }, objective, training, progress, .. } = self;
-        let epoch = progress.history.len() as u64;
-        let order = shuffled(rows.len(), training.seed, epoch);
-        let batches = order.len().div_ceil(training.batch);
-        for indices in order.chunks(training.batch).skip(progress.batches) {
+        let (epoch, steps) = (progress.history.len() as u64, rows.len().div_ceil(training.batch));
+        for indices in &batches[progress.batches..] {
             let start = Instant::now();
-            let x: Tensor<T> = feed.batch(rows, indices, (training.seed, epoch))?;
-            let done = epoch as f64 + progress.batches as f64 / batches as f64;
-            let kl_weight = Tensor::scalar(T::from_f64(training.kl_weight_after(done)));
-
-            t.reset_to(progress.step);
-            let gradients = optimizers[training.turn(progress.step)].step(t, |t| {
-                t.cost(vae.loss(t, t.input("x", x), t.input("kl_weight", kl_weight), objective)?);
+            let done = epoch as f64 + progress.batches as f64 / steps as f64;
+            let inputs = [
+                ("x", feed.batch(rows, indices, (training.seed, epoch))?),
+                ("kl_weight", Tensor::scalar(T::from_f64(training.kl_weight_after(done)))),
+            ];
+            let model = |t: &Tape<T>| {
+                let [x, kl_weight] = inputs.clone().map(|(name, value)| t.input(name, value));
+                t.cost(vae.loss(t, x, kl_weight, objective)?);
                 Ok(())
-            });
-            let failed = |cause| Error::Step { epoch: epoch + 1, step: progress.step + 1, cause };
-            progress.loss += gradients.map_err(failed)?.cost();
+            };
+            if mem::take(&mut plans) {
+                stepper.plan(model);
+            }
+            let (step, turn) = (progress.step, training.turn(progress.step));
+            let failed = |cause| Error::Step { epoch: epoch + 1, step: step + 1, cause };
+            progress.loss += stepper.step(step, turn, &inputs, model).map_err(failed)?;
             progress.step += 1;
             progress.batches += 1;
             progress.seconds += start.elapsed().as_secs_f64();
@@ -193,6 +198,30 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Moves out all that a step changes, so that it is updated in place.
+    fn lend(&mut self) -> Stepper<T> {
+        let mut tape = Tape::seeded(self.training.seed);
+        tape.reset_to(self.progress.step);
+        tape.set_moving_averages(&self.progress.baselines);
+        *tape.params_mut() = mem::take(&mut self.model.params);
+        for (name, value) in mem::take(&mut self.control).iter() {
+            tape.params_mut().insert(name, value.clone());
+        }
+        let mut optimizers = self.training.optimizers(self.history().len() as u64);
+        for (optimizer, state) in optimizers.iter_mut().zip(self.optimizers.drain(..)) {
+            *optimizer.state_mut() = state;
+        }
+        Stepper::new(tape, optimizers)
+    }
+
+    fn take_back(&mut self, stepper: &Stepper<T>) {
+        self.optimizers = stepper.optimizers.iter().map(|adam| adam.state().clone()).collect();
+        (self.model.params, self.progress.baselines) = stepper.learned();
+        self.control = self.model.params.clone();
+        self.model.params.retain(|name| !name.starts_with(CONTROL));
+        self.control.retain(|name| name.starts_with(CONTROL));
     }
 
     fn close_epoch(&mut self, data: &Dataset) -> Result<Epoch> {

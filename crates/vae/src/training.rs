@@ -31,7 +31,7 @@ pub struct Training {
     pub warm_up: u64,
     /// Variational EM: this many steps of the encoder alone (E), then this many of the decoder alone
     /// (M), in turn. Without it, each step moves both.
-    pub em: Option<[u32; 2]>,
+    pub em: Option<[usize; 2]>,
 }
 
 impl Default for Training {
@@ -76,8 +76,8 @@ impl Training {
 
     /// Which of the optimisers takes this step.
     pub(crate) fn turn(&self, step: u64) -> usize {
-        let turns = self.em.map(|steps| steps.map(u64::from));
-        turns.map_or(0, |[e, m]| usize::from(step % (e + m) >= e))
+        let turns = self.em.map(|steps| steps.map(|count| count as u64));
+        turns.map_or(0, |[e, m]| usize::from(step % e.saturating_add(m) >= e))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

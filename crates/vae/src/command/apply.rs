@@ -1,6 +1,5 @@
 //! The commands that use a trained model: `eval`, `sample`, `encode` and `reconstruct`.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -9,6 +8,7 @@ use stochgrad_lab::{Cell, Table};
 use vae::data::{Rows, encode_csv, encode_npy, write_atomically};
 use vae::{Latent, Likelihood};
 
+use crate::flags::count;
 use crate::source::NewRows;
 use crate::terminal::{bar, say};
 use crate::{Model, Result, folder, pictures, report};
@@ -63,11 +63,11 @@ pub struct Eval {
     #[command(flatten)]
     files: Files,
     /// Importance samples for each row
-    #[arg(long, value_name = "N", default_value = "5000")]
-    draws: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "5000", value_parser = count)]
+    draws: usize,
     /// Score only this many rows, evenly spaced
-    #[arg(long, value_name = "N")]
-    rows: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = count)]
+    rows: Option<usize>,
     #[command(flatten)]
     data: NewRows,
 }
@@ -76,8 +76,7 @@ impl Eval {
     pub fn run(self) -> Result<()> {
         let (out, _) = self.files.output("scores", &["csv"])?;
         let (model, rows) = self.files.open(&self.data)?;
-        let (indices, draws) =
-            (rows.spread(self.rows.map_or(usize::MAX, usize::from)), self.draws.get());
+        let (indices, draws) = (rows.spread(self.rows.unwrap_or(usize::MAX)), self.draws);
         let bar = bar("scoring".into(), indices.len());
         let found =
             model.evaluate_with(&rows, &indices, draws, |done| bar.set_position(done as u64))?;
@@ -113,8 +112,8 @@ pub struct Sample {
     #[command(flatten)]
     files: Files,
     /// How many to draw
-    #[arg(long, value_name = "N", default_value = "100")]
-    count: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "100", value_parser = count)]
+    count: usize,
     /// Fixes the draws
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -126,7 +125,7 @@ pub struct Sample {
 impl Sample {
     pub fn run(self) -> Result<()> {
         let (trainer, _) = folder::open(&self.files.run)?;
-        let (model, count) = (trainer.model(), self.count.get());
+        let (model, count) = (trainer.model(), self.count);
         let (out, format) = self.files.output("sampled", formats(model))?;
         let rows = match self.means || format == "png" {
             true => model.sample_means(count, self.seed)?,

@@ -1,6 +1,5 @@
 //! `vae compare`: every estimator's gradient variance on one model, and a race from one start.
 
-use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use clap::{Args, value_parser};
@@ -10,7 +9,7 @@ use stochgrad_lab::{Plot, Report, Table};
 use vae::Estimator;
 use vae::data::{Dataset, write_atomically};
 
-use crate::flags::Settings;
+use crate::flags::{Settings, count};
 use crate::folder::{self, Destination};
 use crate::source::Source;
 use crate::terminal::{bar, say};
@@ -26,8 +25,8 @@ pub struct Compare {
     #[arg(long, value_name = "NAME,..", value_delimiter = ',')]
     estimators: Vec<Estimator>,
     /// Passes over the data in the race [default: enough for 150 steps, from 2 to 50]
-    #[arg(long, value_name = "N")]
-    epochs: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = count)]
+    epochs: Option<usize>,
     /// Gradients from which each variance is measured
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(2..))]
     replicates: u32,
@@ -46,7 +45,7 @@ impl Compare {
         say(&data.summary());
         let (settings, start) = (&self.settings, self.settings.model(&data)?);
         if self.estimators.is_empty() {
-            self.estimators = Estimator::suiting(settings.latent()?, settings.k.get());
+            self.estimators = Estimator::suiting(settings.latent()?, settings.k);
         }
         let entrant = |&estimator| settings.trainer(start.clone(), estimator, &data);
         let mut racers = self.estimators.iter().map(entrant).collect::<Result<Vec<_>>>()?;
@@ -56,7 +55,7 @@ impl Compare {
 
         let mut page = Report::new("Gradient estimators on a VAE").paragraph(&data.summary());
         page = page.paragraph(&format!("{model} {likelihood}"));
-        let epochs = self.epochs.map_or(settings.epochs_for(150, &data, [2, 50]), usize::from);
+        let epochs = self.epochs.unwrap_or(settings.epochs_for(150, &data, [2, 50]));
         for racer in &mut racers {
             // An estimator that diverges has lost the race, and the others go on.
             if let Err(error) = race(racer, &data, epochs) {

@@ -1,7 +1,5 @@
 //! The flags that `train` and `compare` share, and the trainer that they describe.
 
-use std::num::NonZeroUsize;
-
 use clap::{Args, ValueEnum, value_parser};
 use vae::data::Dataset;
 use vae::{Activation, Estimator, Latent, Likelihood, Objective, Perceptrons, Training, Vae};
@@ -24,15 +22,14 @@ pub struct Settings {
         help_heading = "Model",
         value_name = "N,..",
         value_delimiter = ',',
-        default_value = "400"
-    )]
-    hidden: Vec<NonZeroUsize>,
+        default_value = "400", value_parser = count)]
+    hidden: Vec<usize>,
     /// The function between layers
     #[arg(long, help_heading = "Model", default_value = "relu")]
     activation: Activation,
     /// The number of latent units
-    #[arg(long, help_heading = "Model", value_name = "N", default_value = "20")]
-    latent: NonZeroUsize,
+    #[arg(long, help_heading = "Model", value_name = "N", default_value = "20", value_parser = count)]
+    latent: usize,
     /// The distribution of each latent unit
     #[arg(long, help_heading = "Model", default_value = "normal")]
     family: Family,
@@ -47,8 +44,8 @@ pub struct Settings {
     bias_from_data: bool,
 
     /// Importance samples: 1 is the ELBO, and more are IWAE
-    #[arg(long, short, help_heading = "Objective", value_name = "N", default_value = "1")]
-    pub k: NonZeroUsize,
+    #[arg(long, short, help_heading = "Objective", value_name = "N", default_value = "1", value_parser = count)]
+    pub k: usize,
     /// Estimate the KL at the draw, in place of its closed form
     #[arg(long, help_heading = "Objective")]
     sampled_kl: bool,
@@ -69,8 +66,8 @@ pub struct Settings {
     temperature: f64,
 
     /// Rows in a step
-    #[arg(long, help_heading = "Training", value_name = "N", default_value = "128")]
-    batch: NonZeroUsize,
+    #[arg(long, help_heading = "Training", value_name = "N", default_value = "128", value_parser = count)]
+    batch: usize,
     /// Adam's learning rate
     #[arg(long, help_heading = "Training", value_name = "X", default_value_t = 1e-3, value_parser = positive)]
     rate: f64,
@@ -84,8 +81,8 @@ pub struct Settings {
     #[arg(long, help_heading = "Training", value_name = "NORM", value_parser = positive)]
     clip: Option<f64>,
     /// Variational EM: E steps of the encoder alone, then M of the decoder alone, in turn
-    #[arg(long, help_heading = "Training", value_name = "E,M", value_parser = |text: &str| pair::<u32>(text, ','))]
-    em: Option<[u32; 2]>,
+    #[arg(long, help_heading = "Training", value_name = "E,M", value_parser = |text: &str| pair(text, ','))]
+    em: Option<[usize; 2]>,
     /// Fixes the weights, the test split, the order of the rows and every draw
     #[arg(long, help_heading = "Training", value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -93,7 +90,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn latent(&self) -> Result<Latent> {
-        let units = self.latent.get();
+        let units = self.latent;
         match (self.family, self.classes) {
             (Family::Categorical, classes) => {
                 Ok(Latent::Categorical(units, classes.unwrap_or(10) as usize))
@@ -107,8 +104,7 @@ impl Settings {
     pub fn model(&self, data: &Dataset) -> Result<Model> {
         let (latent, train) = (self.latent()?, data.train());
         let likelihood = self.likelihood.unwrap_or_else(|| Likelihood::suiting(data));
-        let hidden: Vec<_> = self.hidden.iter().map(|width| width.get()).collect();
-        let networks = Perceptrons::new(train.columns(), &hidden, latent, self.activation)?;
+        let networks = Perceptrons::new(train.columns(), &self.hidden, latent, self.activation)?;
         let bias = networks.output_bias();
         let mut model = Model::new(Vae::new(networks, latent, likelihood), data, self.seed)?;
         if self.bias_from_data || likelihood == Likelihood::Poisson {
@@ -120,7 +116,7 @@ impl Settings {
     pub fn trainer(&self, model: Model, estimator: Estimator, data: &Dataset) -> Result<Trainer> {
         let mut objective = Objective::default();
         objective.estimator = estimator;
-        objective.k = self.k.get();
+        objective.k = self.k;
         objective.sampled_kl = self.sampled_kl;
         objective.free_bits = self.free_bits;
         objective.draws = self.draws as usize;
@@ -128,7 +124,7 @@ impl Settings {
 
         let mut training = Training::default();
         training.seed = self.seed;
-        training.batch = self.batch.get();
+        training.batch = self.batch;
         training.rate = self.rate;
         training.staged = self.staged;
         training.epsilon = self.epsilon;
@@ -144,7 +140,7 @@ impl Settings {
 
     /// Enough epochs for about this many steps, within bounds.
     pub fn epochs_for(&self, steps: usize, data: &Dataset, [least, most]: [usize; 2]) -> usize {
-        steps.div_ceil(data.train().len().div_ceil(self.batch.get())).clamp(least, most)
+        steps.div_ceil(data.train().len().div_ceil(self.batch)).clamp(least, most)
     }
 }
 
@@ -155,4 +151,8 @@ fn positive(text: &str) -> std::result::Result<f64, &'static str> {
 fn from_zero(text: &str) -> std::result::Result<f64, &'static str> {
     let number = text.parse().ok().filter(|x| (0.0..f64::INFINITY).contains(x));
     number.ok_or("expected a finite number, 0 or more")
+}
+
+pub fn count(text: &str) -> std::result::Result<usize, &'static str> {
+    text.parse().ok().filter(|&n| n > 0).ok_or("expected a whole number from 1")
 }

@@ -210,9 +210,12 @@ fn units(page: Report, found: &Evaluation) -> Report {
     if collapsed == 0 && active > 0 {
         return page;
     }
+    let finding = match active {
+        0 => "no unit is active, so every row gets much the same code".into(),
+        _ => format!("{collapsed} of {units} units carry under {COLLAPSED} nats of KL"),
+    };
     let warning = format!(
-        "Posterior collapse: {collapsed} of {units} units carry under {COLLAPSED} nats, and {active} are \
-         active. That is harmless if the data needs no more; otherwise try --warm-up or --free-bits."
+        "Posterior collapse: {finding}. If the data needs more, train for longer, or try --warm-up or --free-bits."
     );
     say(&warning);
     page.warning(&warning)

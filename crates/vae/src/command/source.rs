@@ -10,7 +10,7 @@ use crate::Result;
 
 /// What a text table may leave in doubt.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
-pub struct Dialect {
+struct Dialect {
     /// Whether a table's first row is a header, where that is in doubt
     #[arg(long, requires = "data", value_name = "yes|no", hide_possible_values = true)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -23,7 +23,7 @@ pub struct Dialect {
 
 /// Which columns are no values.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
-pub struct Columns {
+struct Columns {
     /// Columns to leave out, by name or by number from 1
     #[arg(long, requires = "data", value_name = "COLUMN,..", value_delimiter = ',')]
     ignore: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Columns {
 
 /// How a file becomes training and test rows.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
-pub struct Split {
+struct Split {
     /// A file of test rows [default: a seeded share of --data]
     #[arg(long, requires = "data", value_name = "FILE")]
     test: Option<PathBuf>,
@@ -42,17 +42,15 @@ pub struct Split {
     #[arg(long, requires = "data", conflicts_with = "test", value_name = "SHARE")]
     test_fraction: Option<f64>,
     /// Take each record as an image of this height and width, such as 28x28
-    #[arg(long, requires = "data", value_name = "HxW", value_parser = |text: &str| pair::<usize>(text, 'x'))]
+    #[arg(long, requires = "data", value_name = "HxW", value_parser = |text: &str| pair(text, 'x'))]
     image: Option<[usize; 2]>,
 }
 
-/// Two whole numbers around a separator.
-pub fn pair<T: std::str::FromStr>(
-    text: &str,
-    separator: char,
-) -> std::result::Result<[T; 2], String> {
-    let parse = |(a, b): (&str, &str)| Some([a.parse().ok()?, b.parse().ok()?]);
-    let expected = || format!("expected two whole numbers, as in 2{separator}3");
+/// Two whole numbers from 1, around a separator.
+pub fn pair(text: &str, separator: char) -> std::result::Result<[usize; 2], String> {
+    let number = |text: &str| text.parse().ok().filter(|&n| n > 0);
+    let parse = |(a, b)| Some([number(a)?, number(b)?]);
+    let expected = || format!("expected two whole numbers from 1, as in 2{separator}3");
     text.split_once(separator).and_then(parse).ok_or_else(expected)
 }
 
@@ -105,7 +103,8 @@ impl Source {
 
     fn read(&self) -> Result<Dataset> {
         let Some(path) = &self.data else { return Ok(Dataset::fashion_mnist()?) };
-        let mut reader = reader(&self.columns, &self.dialect).seed(self.seed);
+        let reader = self.columns.ignore.iter().fold(self.dialect.reader(), Reader::ignore);
+        let mut reader = self.columns.label.iter().fold(reader, Reader::label).seed(self.seed);
         if let Some(file) = &self.split.test {
             reader = reader.test_file(file);
         }
@@ -115,7 +114,7 @@ impl Source {
         if let Some([height, width]) = self.split.image {
             reader = reader.image(height, width);
         }
-        Ok(reader.read(path)?)
+        Ok(reader.read(path).map_err(with_flag)?)
     }
 }
 
@@ -125,8 +124,9 @@ pub struct NewRows {
     /// A file with the model's columns, or a folder of IDX files [default: the run's test rows]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
-    #[command(flatten)]
-    columns: Columns,
+    /// A column to carry into the output, such as an id [default: the run's label]
+    #[arg(long, requires = "data", value_name = "COLUMN")]
+    label: Option<String>,
     #[command(flatten)]
     dialect: Dialect,
 }
@@ -134,22 +134,39 @@ pub struct NewRows {
 impl NewRows {
     pub fn read(&self, mut source: Source, schema: &Schema) -> Result<Rows> {
         let Some(path) = &self.data else { return Ok(source.read_again(None)?.test().clone()) };
-        let mut columns = self.columns.clone();
-        // Named columns are matched by name. Unnamed ones lie as they did in training.
-        if schema.names().is_some() {
-            columns.label = columns.label.or(source.columns.label);
-        } else if columns.ignore.is_empty() && columns.label.is_none() {
-            columns = source.columns;
+        let label = self.label.as_ref().or(source.columns.label.as_ref());
+        let reader = label.into_iter().fold(self.dialect.reader(), Reader::label);
+        let rows = reader.matching(schema).read_rows(path).map_err(with_flag)?;
+        if let (Some(label), None) = (&self.label, rows.labels()) {
+            return Err(
+                format!("{}: it has no column {label:?} for --label", path.display()).into()
+            );
         }
-        Ok(reader(&columns, &self.dialect).matching(schema).read_rows(path)?)
+        Ok(rows)
     }
 }
 
-fn reader(columns: &Columns, dialect: &Dialect) -> Reader {
-    let reader = columns.ignore.iter().fold(Reader::new(), Reader::ignore);
-    let reader = columns.label.iter().fold(reader, Reader::label);
-    let reader = dialect.header.into_iter().fold(reader, Reader::header);
-    dialect.decimal_comma.into_iter().fold(reader, Reader::decimal_comma)
+impl Dialect {
+    fn reader(&self) -> Reader {
+        let reader = self.header.into_iter().fold(Reader::new(), Reader::header);
+        self.decimal_comma.into_iter().fold(reader, Reader::decimal_comma)
+    }
+}
+
+/// The readers know no flags, so this adds the one that does what their message asks.
+fn with_flag(error: vae::Error) -> String {
+    let flags = [
+        ("say whether there is a header", "--header yes|no"),
+        ("say that there is no header", "--header no"),
+        ("say that the decimal mark is", "--decimal-comma yes|no"),
+        ("leave it out or make it the label", "--ignore COLUMN, --label COLUMN"),
+        ("leave it out", "--ignore COLUMN"),
+    ];
+    let message = error.to_string();
+    match flags.iter().find(|(request, _)| message.contains(request)) {
+        Some((_, flag)) => format!("{message} ({flag})"),
+        None => message,
+    }
 }
 
 fn fingerprint(data: &Dataset) -> Result<u32> {

@@ -1,7 +1,6 @@
 //! `vae train`.
 
 use std::fmt;
-use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +9,7 @@ use clap::Args;
 use vae::data::Dataset;
 use vae::{Epoch, Estimator};
 
-use crate::flags::Settings;
+use crate::flags::{Settings, count};
 use crate::folder::{self, Destination, Note};
 use crate::source::Source;
 use crate::terminal::{bar, say};
@@ -21,8 +20,8 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[derive(Args)]
 pub struct Train {
     /// Passes over the data, in all [default: enough for 1,500 steps, from 10 to 200]
-    #[arg(long, value_name = "N")]
-    epochs: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = count)]
+    epochs: Option<usize>,
     /// How the gradient crosses the latent draw [default: pathwise; for discrete latents
     /// leave-one-out, or vimco if k > 1]
     #[arg(long)]
@@ -84,17 +83,17 @@ impl Train {
         destination.expect_free()?;
         let data = source.read_first(settings.seed)?;
         say(&data.summary());
-        let usual = Estimator::suiting(settings.latent()?, settings.k.get())[0];
+        let usual = Estimator::suiting(settings.latent()?, settings.k)[0];
         let trainer =
             settings.trainer(settings.model(&data)?, self.estimator.unwrap_or(usual), &data)?;
-        let epochs = self.epochs.map_or(settings.epochs_for(1500, &data, [10, 200]), usize::from);
+        let epochs = self.epochs.unwrap_or(settings.epochs_for(1500, &data, [10, 200]));
         Ok(Run { folder: destination.create()?, trainer, note: Note { source, epochs }, data })
     }
 
     fn reopen(self, folder: PathBuf) -> Result<Run> {
         let (trainer, mut note) = folder::open(&folder)?;
         let done = trainer.history().len();
-        note.epochs = self.epochs.map_or(note.epochs, usize::from);
+        note.epochs = self.epochs.unwrap_or(note.epochs);
         if note.epochs < done {
             return Err(format!("--epochs is {}, but the run has done {done}", note.epochs).into());
         }

@@ -1,7 +1,7 @@
 //! Examples in memory, each of which remembers its place in the file.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Support;
 use super::layout::Layout;
@@ -124,6 +124,14 @@ impl Rows {
             path,
             format!("{unit} {number}, {column}: found {value}; expected {support}"),
         ))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.origin.path
+    }
+
+    pub(crate) fn greatest(&self) -> f32 {
+        self.values.range().1
     }
 
     pub(super) fn subset(&self, rows: &[usize]) -> Self {

@@ -1,0 +1,74 @@
+//! The checkpoint's format.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed};
+use stochgrad::Float;
+use vae::{Latent, Perceptrons, Trainer};
+
+use crate::{assert_close, assert_says, small_data};
+
+/// From `vae train --data table.csv --ignore id --label kind --hidden 4 --latent 2 --batch 4 --rate 0.02
+/// --epochs 20`, on the 50 rows of [`crate::table`]. Later versions must still open it.
+const VERSION_1: &[u8] = include_bytes!("checkpoint-v1.safetensors");
+
+fn open<T: Float>(bytes: &[u8]) -> vae::Result<Trainer<Perceptrons, T>> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved");
+    std::fs::write(&path, bytes).unwrap();
+    Ok(Trainer::open(&path)?.0)
+}
+
+#[test]
+fn a_checkpoint_of_version_1_opens_with_its_figures_and_trains_on() {
+    let (mut trainer, data) = (open::<f32>(VERSION_1).unwrap(), small_data());
+    assert_eq!((trainer.steps(), trainer.model().vae().latent()), (240, Latent::Normal(2)));
+    let found = trainer.model().evaluate(data.test(), &data.test().spread(5), 1).unwrap();
+    assert_close(found.mean().kl, trainer.history()[19].kl, 1e-4);
+    assert_eq!(trainer.epoch(&data).unwrap().epoch, 21);
+}
+
+#[test]
+fn a_newer_version_is_refused() {
+    let field = br#""version":"1""#;
+    let mut newer = VERSION_1.to_vec();
+    let start = newer.windows(field.len()).position(|bytes| bytes == field).unwrap();
+    newer[start + field.len() - 2] = b'2';
+    assert_says(open::<f32>(&newer).unwrap_err(), r#"version "2"; expected 1"#);
+}
+
+#[test]
+fn the_other_width_is_refused() {
+    assert_says(open::<f64>(VERSION_1).unwrap_err(), "are F32; expected F64");
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn a_damaged_checkpoint_is_refused_or_opens_unchanged(
+        edits in prop::collection::vec((0..4, any::<Index>(), any::<u8>()), 1..4),
+    ) {
+        let mut bytes = VERSION_1.to_vec();
+        for (kind, place, byte) in edits {
+            let place = place.index(bytes.len());
+            match kind {
+                0 => bytes[place] = byte,
+                1 => bytes[place] ^= 1 << (byte % 8),
+                2 => bytes.insert(place, byte),
+                _ => bytes.truncate(place + 1),
+            }
+        }
+        match open::<f32>(&bytes) {
+            Ok(trainer) => {
+                prop_assert_eq!(format!("{trainer:?}"), format!("{:?}", open::<f32>(VERSION_1).unwrap()));
+            }
+            Err(error) => assert_says(error, "saved: "),
+        }
+    }
+}
