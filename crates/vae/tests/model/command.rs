@@ -67,7 +67,7 @@ fn assert_refusal(output: &Output, cause: &str) {
 #[test]
 fn the_embedded_images_train_to_the_same_weights_on_one_thread_and_two() {
     let desk = Desk::new();
-    let train = "train --epochs 2 --hidden 64 --rate 0.003 --threads";
+    let train = "train --epochs 2 --hidden 64 --rate 0.003 --bias-from-data --threads";
     desk.run(&format!("{train} 1"));
     assert!(desk.run(&format!("{train} 2")).trim_end().ends_with("report.html"));
     assert!(desk.bytes("runs/001/model.safetensors") == desk.bytes("runs/002/model.safetensors"));
