@@ -11,6 +11,8 @@ mod plot;
 mod replicates;
 mod report;
 mod study;
+#[cfg(feature = "proptest")]
+pub mod strategy;
 mod table;
 mod text;
 

@@ -49,8 +49,10 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
         )
     };
     let by_op = || {
-        (1..=subject.settings.order)
-            .find_map(|order| tapes.iter().find_map(|tape| wrong_op(tape, order)))
+        (1..=subject.settings.order).find_map(|order| {
+            let common = tapes.iter().find_map(|tape| wrong_op(&tape.isolated_ops(), order));
+            common.or_else(|| wrong_op(&subject.seen().rare_ops, order))
+        })
     };
     let by_swap = || {
         let mut others = sites.iter().filter(|site| site.estimator() != "Score").take(MOST_SWAPS);
@@ -77,8 +79,8 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
     vec![by_op().or_else(by_swap).or_else(by_share).unwrap_or_else(unseen)]
 }
 
-fn wrong_op<T: Float>(tape: &Tape<T>, order: usize) -> Option<String> {
-    tape.isolated_ops().iter().take(MOST_OPS).find_map(|op| {
+fn wrong_op(ops: &[IsolatedOp], order: usize) -> Option<String> {
+    ops.iter().take(MOST_OPS).find_map(|op| {
         let check = Check::new(|t: &Tape| alone(op, t)).order(order).spot_check(6);
         let (_, findings) = examine(&check.model, &check.settings).ok()?;
         let entry = findings.derivatives().find(|entry| entry.is_off())?;

@@ -7,7 +7,8 @@ use super::subject::Subject;
 use crate::exact::{Axis, Element};
 use crate::text::number;
 
-const DRAWS: usize = 40_000;
+/// The fewest and the most draws of one element, whatever the check's budget.
+const DRAWS: [u64; 2] = [1000, 40_000];
 /// The most elements of one site to test.
 const MOST_ELEMENTS: usize = 8;
 /// About how many cells the values are sorted into.
@@ -20,9 +21,10 @@ pub(super) fn disagreements<T: Float>(subject: &Subject<'_, T>) -> Result<Vec<St
         |draw| Element::all(draw).step_by(draw.log_prob().len().div_ceil(MOST_ELEMENTS).max(1));
     let tests = seen.draws.iter().flat_map(some).count() as f64;
     let (seed, rate) = (subject.settings.seed, subject.settings.false_alarms / 2.0 / tests);
+    let draws = subject.settings.max_draws.clamp(DRAWS[0], DRAWS[1]) as usize;
     let mut found = Vec::new();
     for draw in &seen.draws {
-        match some(draw).find_map(|element| disagreement(element, seed, rate).transpose()) {
+        match some(draw).find_map(|element| disagreement(element, draws, seed, rate).transpose()) {
             // A density that cannot be summed was not trusted either.
             Some(Err(error)) if error.kind() == ErrorKind::Limit => {}
             other => found.extend(other.transpose()?),
@@ -31,7 +33,12 @@ pub(super) fn disagreements<T: Float>(subject: &Subject<'_, T>) -> Result<Vec<St
     Ok(found)
 }
 
-fn disagreement(element: Element<'_>, seed: u64, rate: f64) -> Result<Option<String>> {
+fn disagreement(
+    element: Element<'_>,
+    draws: usize,
+    seed: u64,
+    rate: f64,
+) -> Result<Option<String>> {
     let (kind, width) = (element.draw.support(), element.marginal.width());
     let edges = match kind {
         _ if kind.is_discrete() => discrete_edges(&element.masses()?),
@@ -39,7 +46,7 @@ fn disagreement(element: Element<'_>, seed: u64, rate: f64) -> Result<Option<Str
         _ => return Ok(None),
     };
     let mut below = vec![0_usize; edges.len() + 1];
-    let count = DRAWS.min(100 * DRAWS / width).max(1);
+    let count = draws.min(100 * draws / width).max(1);
     for value in element.marginal.sample(seed, count)?.chunks(width) {
         let place = || value.iter().position(|&x| x == 1.0).map_or(f64::NAN, |place| place as f64);
         let x = if kind == SupportKind::OneHot { place() } else { value[0] };

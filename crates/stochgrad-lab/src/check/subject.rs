@@ -3,7 +3,7 @@
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use stochgrad::estimator::Score;
-use stochgrad::inspect::{DrawRecord, Label};
+use stochgrad::inspect::{DrawRecord, IsolatedOp, Label, LabelKind};
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
 use super::Settings;
@@ -14,7 +14,7 @@ use crate::exact::epsilon;
 const MOST_ENTRIES: usize = 20_000;
 /// How many replicates are run first, to meet most of the parameters and sites.
 const TRIALS: u64 = 16;
-/// The most sites that are kept, to test their samplers.
+/// The most sites, and the most labels, that are kept.
 const MOST_SITES: usize = 64;
 
 pub(super) type Model<'a, T> = dyn Fn(&Tape<T>) -> Result<()> + Sync + 'a;
@@ -31,6 +31,8 @@ pub(super) struct Coordinate {
 pub(super) struct Seen<T: Float> {
     pub labels: Vec<Label>,
     pub draws: Vec<DrawRecord>,
+    /// The ops of the runs that brought a late parameter, whose branches may be rare.
+    pub rare_ops: Vec<IsolatedOp>,
     /// Where a NaN or an infinity came from.
     pub not_finite: Option<Error>,
     /// Parameters that are not yet held, each with whether a baseline's loss fits it.
@@ -94,6 +96,7 @@ impl<'a, T: Float> Subject<'a, T> {
             (self.model)(&tape)?;
             self.estimates(&tape)?;
             self.note_draws(&tape)?;
+            self.note_labels(tape.backward()?.labels().iter());
             if self.is_deterministic() {
                 break;
             }
@@ -125,6 +128,9 @@ impl<'a, T: Float> Subject<'a, T> {
     pub fn estimates(&self, tape: &Tape<T>) -> Result<Vec<f64>> {
         let gradients = tape.backward()?;
         if gradients.iter().any(|(name, _)| !self.declared.contains(name)) {
+            if !self.declared.is_empty() {
+                self.seen_mut().rare_ops.extend(tape.isolated_ops());
+            }
             for fitted in [false, true] {
                 let mut params = tape.declared_params();
                 params.retain(|name| gradients.is_fitted(name) == fitted);
@@ -150,12 +156,22 @@ impl<'a, T: Float> Subject<'a, T> {
         if estimates.iter().any(|x| !x.is_finite()) && self.seen().not_finite.is_none() {
             self.seen_mut().not_finite = tape.expect_finite().err();
         }
-        for label in gradients.labels() {
-            if !self.seen().labels.contains(label) {
-                self.seen_mut().labels.push(label.clone());
+        // The exact methods fix every draw. Those that the user fixed show in `try_out`.
+        self.note_labels(
+            gradients.labels().iter().filter(|label| label.kind() != LabelKind::Fixed),
+        );
+        Ok(estimates)
+    }
+
+    fn note_labels<'l>(&self, labels: impl Iterator<Item = &'l Label>) {
+        for label in labels {
+            let is_new =
+                |seen: &Seen<T>| seen.labels.len() < MOST_SITES && !seen.labels.contains(label);
+            if is_new(&self.seen()) {
+                let seen = &mut *self.seen_mut();
+                seen.labels.extend(is_new(seen).then(|| label.clone()));
             }
         }
-        Ok(estimates)
     }
 
     /// Holds the parameters that runs have come upon, and says whether there were any.

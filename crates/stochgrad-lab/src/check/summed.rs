@@ -202,10 +202,20 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
             if width <= goal && (estimate.is_none() || !found.is_off()) {
                 return Ok(found);
             }
-            if width + error < least {
-                (best, least) = (found, width + error);
+            // A step that is far too wide can look sharp, as it does on a sine. A finer one that
+            // contradicts it and agrees with the estimate overrules it.
+            let contradicts = (found.truth - best.truth).abs() > width + best.margin + best.kink;
+            let blur = found.margin + found.kink * tolerance / 5.0;
+            if blur < least || contradicts && estimate.is_some() && best.is_off() && !found.is_off()
+            {
+                (best, least) = (found, blur);
             }
-            if fine.noise > least.max(goal) {
+            let dispute = if estimate.is_some() {
+                (best.estimate - best.truth).abs() - best.kink
+            } else {
+                0.0
+            };
+            if fine.noise > least.max(goal).max(dispute) {
                 break;
             }
         }
