@@ -1,6 +1,7 @@
 //! What holds for every estimator.
 
 use stochgrad::extend::*;
+use stochgrad_lab::{Check, Verdict};
 
 use crate::known_answers::toy;
 use crate::measure::*;
@@ -53,6 +54,24 @@ fn the_biased_and_no_others_are_labelled() -> Result<()> {
             is_biased,
             "{name}"
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_checker_fails_the_biased_and_passes_the_rest() -> Result<()> {
+    // ReinMax is right for the quadratic toy, so it gets a cubic.
+    fn cubic(t: &Tape) -> Result<()> {
+        t.cost(t.sample("b", Bernoulli::logits(t.param("a", -1.0))).pow(3.0));
+        Ok(())
+    }
+    for estimator in all() {
+        let name = estimator.name();
+        let model = if name == "ReinMax" { cubic } else { toy };
+        let is_biased = biased().iter().any(|estimator| estimator.name() == name);
+        let findings = Check::new(model).estimator("b", estimator).floor(0.004).run()?;
+        let expected = if is_biased { Verdict::Fail } else { Verdict::Pass };
+        assert_eq!(findings.verdict(), expected, "{name}: {findings}");
     }
     Ok(())
 }
