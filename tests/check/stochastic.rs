@@ -111,13 +111,13 @@ fn a_rejection_sampler_passes_though_its_draws_jump() {
 #[test]
 fn a_sampler_that_disagrees_with_its_density_fails_by_name() {
     let wide = one_site(0.9, |s| Dist::new(&HalfNormal::TooWide, &[s.into()]), |x| x.square());
-    assert_fails(wide.run(), "the sampler of site `x`, a HalfNormal, disagrees");
+    assert_fails(wide.run(), "the sampler of site `x` (HalfNormal) disagrees");
     let eager = one_site(
         0.0,
         |l| Dist::new(&Coin { eager: 0.02, is_normalised: true }, &[l.into()]),
         |b| b,
     );
-    assert_fails(eager.run(), "the sampler of site `x`, a Coin, disagrees");
+    assert_fails(eager.run(), "the sampler of site `x` (Coin) disagrees");
 }
 
 #[test]

@@ -43,9 +43,7 @@ FAMILIES: dict[str, tuple[Fn, Point]] = {
 def function_cases() -> Iterator[Case]:
     for name, (f, xs) in FAMILIES.items():
         for x in xs:
-            yield from (
-                (name, (n, x), [d]) for n, d in enumerate(mp.diffs(f, mpf(x), 4))
-            )
+            yield from ((name, (n, x), [d]) for n, d in enumerate(mp.diffs(f, mpf(x), 4)))
     for n, x in (
         *product((0, 1, 2, 7, 40), (-20.3, -0.75, -1e-5, 0.3, 11.0, 60.0)),
         (200, 50.0),
@@ -114,9 +112,7 @@ def beta_case(a: Real, b: Real, s: Real) -> list[Real]:
 def von_mises_slope(k: Real, x: Real) -> Real:
     mean = mp.besseli(1, k) / mp.besseli(0, k)
     step = min(1 / sqrt(k), (pi - x) / 64)
-    return tail(
-        lambda t: exp(k * (mp.cos(t) - mp.cos(x))), lambda t: mp.cos(t) - mean, x, step
-    )
+    return tail(lambda t: exp(k * (mp.cos(t) - mp.cos(x))), lambda t: mp.cos(t) - mean, x, step)
 
 
 def draw_cases() -> Iterator[Case]:
@@ -128,14 +124,8 @@ def draw_cases() -> Iterator[Case]:
     for a, z in product((25.0, 40.0, 300.0, 1e5, 1e9, 1e15), (-6.0, -0.5, 0.01, 4.0)):
         s = math.log(a) + z / math.sqrt(a)
         yield "Gamma", (a, s), gamma_case(mpf(a), mpf(s))
-    small = [
-        (a, b)
-        for a in (1e-37, 1e-8, 0.5, 3.9, 4.1, 30.0)
-        for b in (1e-8, 1.0, 3.9, 4.1, 1e3, 1e15)
-    ]
-    for (a, b), z in product(
-        (*small, (1e5, 1e15), (1e15, 1e15), (2e9, 1e9)), (-4.0, -0.01, 0.01, 2.0)
-    ):
+    small = [(a, b) for a in (1e-37, 1e-8, 0.5, 3.9, 4.1, 30.0) for b in (1e-8, 1.0, 3.9, 4.1, 1e3, 1e15)]
+    for (a, b), z in product((*small, (1e5, 1e15), (1e15, 1e15), (2e9, 1e9)), (-4.0, -0.01, 0.01, 2.0)):
         s = math.log((a + 1) / (b + 1)) + z * math.sqrt(1 / (a + 1) + 1 / (b + 1))
         yield "Beta", (a, b, s), beta_case(mpf(a), mpf(b), mpf(s))
     for k, z in product((1e-37, 2.0, 19.0, 21.0, 1e8, 1e18), (1e-9, 0.9, 1.1, 3.0)):

@@ -160,7 +160,7 @@ def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
             case "chain" | "chain-many":
                 noise = noise.reshape(-1, case.size).T
                 loss, slope = jax.jit(jax.value_and_grad(chain))(jnp.array(CHAIN_AT), noise)
-                gradient = dict(zip("abs", slope))
+                gradient = dict(zip("abs", slope, strict=True))
             case "walk":
                 loss, slope = jax.jit(lambda a: walk(a, lambda n: noise[n]))(case.logit())
                 gradient = {"a": slope}

@@ -92,7 +92,7 @@ def chain(noise: Tensor) -> tuple[Tensor, Params]:
     for eps in noise:
         x = torch.addcmul(torch.addcmul(b, a, x).tanh_(), scale, eps)
     loss = (x**2).mean()
-    return loss, dict(zip("abs", torch.autograd.grad(loss, p)))
+    return loss, dict(zip("abs", torch.autograd.grad(loss, p), strict=True))
 
 
 def walk(logit: float, uniform: Callable[[], float]) -> tuple[float, Params]:
@@ -143,7 +143,7 @@ def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
             p, noise = leaves(given), noise.float()
             plain = vae if name == "vae" else iwae
             surrogate, loss = sbn(p, x, noise, True) if name == "sbn" else plain(p, x, noise)
-            gradient = dict(zip(p, torch.autograd.grad(surrogate, list(p.values()))))
+            gradient = dict(zip(p, torch.autograd.grad(surrogate, list(p.values())), strict=True))
     return torch.as_tensor(loss).item(), {name: g.numpy() for name, g in gradient.items()}
 
 

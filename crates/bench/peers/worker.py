@@ -91,9 +91,7 @@ def read(case: Case, folder: Path) -> Arrays:
     return arrays
 
 
-def serve(
-    prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple[float, Arrays]]
-) -> None:
+def serve(prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple[float, Arrays]]) -> None:
     """Answers requests until the input ends."""
 
     @cache

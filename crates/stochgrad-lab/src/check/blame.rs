@@ -42,7 +42,7 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
     let describe = |site: &SiteExplanation, why: &str| {
         let (file, line) = (site.location().file(), site.location().line());
         format!(
-            "{file}:{line}: site `{}`, a {} under {}: {why}",
+            "{file}:{line}: site `{}` ({} under {}): {why}",
             site.name(),
             site.distribution(),
             site.estimator()

@@ -64,7 +64,7 @@ fn disagreement(
     Ok(worst.filter(|&worst| surprise(worst) > threshold).map(|(low, high)| {
         let ((drawn, expected), line) = (shares((low, high)), element.draw.location());
         format!(
-            "{}:{}: the sampler of site `{}`, a {}, disagrees with its `log_prob`: {}% of {count} draws lie in [{}, {}); expected {}%",
+            "{}:{}: the sampler of site `{}` ({}) disagrees with its `log_prob`: {}% of {count} draws lie in [{}, {}); expected {}%",
             line.file(),
             line.line(),
             element.draw.name(),

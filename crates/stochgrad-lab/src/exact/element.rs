@@ -55,7 +55,7 @@ impl<'a> Element<'a> {
 
     pub fn refuse(&self, why: &str) -> Error {
         let (name, family) = (self.draw.name(), self.draw.distribution());
-        let message = format!("Exact: site `{name}`, a {family}, {why}; sample this model");
+        let message = format!("Exact: site `{name}` ({family}) {why}; sample this model");
         Error::new(ErrorKind::Limit, message).at(self.draw.location())
     }
 }

@@ -95,7 +95,7 @@ impl<'t> Site<'_, 't> {
     pub fn refuse(&self, why: impl std::fmt::Display) -> Error {
         let site = &self.core.recording()[self.id];
         let message = format!(
-            "{} cannot serve site {self:?}, a {}: {why}",
+            "{} cannot serve site {self:?} ({}): {why}",
             site.estimator.name(),
             site.law.name()
         );

@@ -59,7 +59,7 @@ impl Faults<'_> {
         let (source, line) = (self.0.describe(source), self.0[jump].line);
         if let Kind::Sample(site) = self.0[jump].kind {
             let message = format!(
-                "the support of site `{}`, a {}, moves with {source}, and its gate is closed. The score function \
+                "the support of site `{}` ({}) moves with {source}, and its gate is closed. The score function \
                  misses the mass that crosses the edge. Choose `Pathwise` and keep jumps and reads off the draw's \
                  path, or draw from a fixed support and move the draw afterwards, as in `theta * u` for `u` from \
                  `Uniform::new(0.0, 1.0)`",
@@ -168,7 +168,7 @@ impl Faults<'_> {
         };
         biased(
             record.line,
-            format!("site `{name}`, a {}, {problem}. Choose `Score` or `Auto`", record.law.name()),
+            format!("site `{name}` ({}) {problem}. Choose `Score` or `Auto`", record.law.name()),
         )
     }
 
