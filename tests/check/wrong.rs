@@ -157,7 +157,7 @@ fn a_kink_hides_its_curvature_from_a_path() {
         Ok(())
     };
     Check::new(model).run().unwrap().expect_pass().unwrap();
-    assert_caught(Check::new(model).order(2), "`peek`", "d²/dm dm", 0.0);
+    assert_caught(Check::new(model).order(2), "passes with `Score`", "d²/dm dm", 0.0);
 }
 
 #[test]

@@ -35,10 +35,9 @@ fn errors_name_the_shapes_the_axis_or_the_tape() {
         formula(&t, t.param("x", [1.0, 2.0])).peek()
     };
     assert_refused(fresh(|t, x| x + t.constant([1.0; 3])), Shape, line!(), &["add", "[2]", "[3]"]);
-    assert_refused(
+    assert_refused_here(
         fresh(|t, x| x.matmul(t.constant([[1.0; 2]; 3]))),
         Shape,
-        line!(),
         &["matmul", "[2]", "[3, 2]"],
     );
     assert_refused_here(fresh(|_, x| x.softmax(1)), Shape, &["softmax", "axis 1", "[2]"]);

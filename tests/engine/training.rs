@@ -58,10 +58,9 @@ fn a_bad_loss_or_gradient_names_its_node_and_leaves_the_weights() {
     let (result, line) =
         (adam.step(&mut t, |t| Ok(t.cost((3.0 * t.param("w", [0.0; 2])).sqrt().exp()))), line!());
     assert_refused(result, Domain, line, &["derivative of `sqrt`", "`w`"]);
-    assert_refused(
+    assert_refused_here(
         Optimizer::sgd(-1.0).step(&mut t, |t| Ok(t.cost(t.param("w", [0.0; 2])))),
         Domain,
-        line!(),
         &["rate = -1"],
     );
     assert_eq!((t.params()["w"].to_vec(), adam.state().steps), (vec![1.0, 0.0], 0));
@@ -77,10 +76,9 @@ fn a_layer_is_an_affine_map_under_its_names() {
         layer.forward(t.constant([[1.0, -1.0]])).peek(),
         Ok(Tensor::from([[-1.0, 0.0, 1.0]]))
     );
-    assert_refused(
+    assert_refused_here(
         layer.forward(t.constant([1.0; 3])).peek(),
         Shape,
-        line!(),
         &["[3]", "last axis of 2"],
     );
 }

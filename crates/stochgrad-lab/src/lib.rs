@@ -10,9 +10,9 @@ mod exact;
 mod plot;
 mod replicates;
 mod report;
-mod study;
 #[cfg(feature = "proptest")]
 pub mod strategy;
+mod study;
 mod table;
 mod text;
 

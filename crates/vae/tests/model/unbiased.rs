@@ -32,7 +32,15 @@ fn verdict(latent: Latent, objective: &Objective, kl_weight: f64) -> Verdict {
     // Exact where that is cheap. A tighter tolerance costs the noisiest estimators minutes of draws.
     let s = std::time::Instant::now(); //TMP
     let findings = check.max_runs(2000).tolerance(0.1).run().unwrap();
-    eprintln!("{latent} {} {} {:?} {:?} {:?} {}", objective.estimator, objective.k, s.elapsed(), findings.verdict(), findings.method(), findings.draws()); //TMP
+    eprintln!(
+        "{latent} {} {} {:?} {:?} {:?} {}",
+        objective.estimator,
+        objective.k,
+        s.elapsed(),
+        findings.verdict(),
+        findings.method(),
+        findings.draws()
+    ); //TMP
     findings.verdict()
 }
 
