@@ -46,12 +46,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         best.bias()
     );
 
-    let path = std::env::temp_dir().join("em.svg");
     Plot::new("The bound closes on the evidence", "iteration: an E step, then an M step", "nats")
         .line("evidence, ln p(x)", evidence.split_off(1))
         .line("ELBO", bound.split_off(1))
         .reference("maximum likelihood", [(0.5, most), (8.0, most)])
-        .save(&path)?;
-    println!("wrote {}", path.display());
+        .save("target/em.svg")?;
+    println!("wrote target/em.svg");
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::shape::Shape;
 /// Bytes in a cache line, to which all elements are aligned.
 const LINE: usize = 64;
 const PAGE: usize = 4096;
-/// The most bytes that one thread keeps as spares.
+/// The bytes that one thread keeps as spares, until a loop shows that it needs more.
 const SPARE_BYTES: usize = 128 << 20;
 /// A size that none of this many requests asked for has gone out of use.
 const STALE: u64 = 4096;
@@ -34,7 +34,7 @@ impl Buffer {
     /// A buffer of `bytes` bytes, with arbitrary contents, or `None` if memory has run out.
     pub(crate) fn new(shape: &[usize], bytes: usize) -> Option<Self> {
         let (class, capacity) = size_class(bytes.min(isize::MAX as usize));
-        let (spare, clock) = SPARES.try_with(|s| s.borrow_mut().take(class)).unwrap_or((None, 0));
+        let (spare, clock) = SPARES.try_with(|s| s.borrow_mut().take(class, capacity)).unwrap_or((None, 0));
         let mut buffer = Self(ManuallyDrop::new(match spare {
             Some(storage) => storage,
             None => Arc::new(Storage::allocate(class, capacity, clock)?),
@@ -141,18 +141,21 @@ fn size_class(bytes: usize) -> (usize, usize) {
 struct Class {
     stack: Vec<Arc<Storage>>,
     last_request: u64,
+    /// Buffers that were freed for want of room.
+    turned_away: usize,
 }
 
 struct Spares {
     classes: Vec<Class>,
     bytes: usize,
+    room: usize,
     /// Requests so far.
     clock: u64,
 }
 
 thread_local! {
     static SPARES: RefCell<Spares> =
-        const { RefCell::new(Spares { classes: Vec::new(), bytes: 0, clock: 0 }) };
+        const { RefCell::new(Spares { classes: Vec::new(), bytes: 0, room: SPARE_BYTES, clock: 0 }) };
 }
 
 impl Spares {
@@ -164,29 +167,43 @@ impl Spares {
     }
 
     /// The spare that was used last, and so is likeliest to be in cache; and the clock.
-    fn take(&mut self, class: usize) -> (Option<Arc<Storage>>, u64) {
+    fn take(&mut self, class: usize, capacity: usize) -> (Option<Arc<Storage>>, u64) {
         self.clock += 1;
         self.class(class).last_request = self.clock;
-        let spare = self.classes[class].stack.pop();
-        self.bytes -= spare.as_ref().map_or(0, |s| s.footprint());
+        let class = &mut self.classes[class];
+        let spare = class.stack.pop();
+        match &spare {
+            Some(spare) => self.bytes -= spare.footprint(),
+            // A buffer that was freed is wanted again, so next time it is kept.
+            None if class.turned_away > 0 => {
+                class.turned_away -= 1;
+                self.room = self.room.saturating_add(capacity);
+            }
+            None => {}
+        }
         (spare, self.clock)
     }
 
     fn keep(&mut self, storage: Arc<Storage>) {
         let bytes = storage.footprint();
-        if self.bytes + bytes > SPARE_BYTES {
+        if self.bytes + bytes > self.room {
             self.release(STALE);
         }
-        if self.bytes + bytes <= SPARE_BYTES {
+        if self.bytes + bytes <= self.room {
             self.bytes += bytes;
             self.class(storage.class).stack.push(storage);
+        } else {
+            self.class(storage.class).turned_away += 1;
         }
     }
 
     /// Frees the classes that none of the last `age` requests asked for.
     fn release(&mut self, age: u64) {
         for class in self.classes.iter_mut().filter(|c| self.clock - c.last_request >= age) {
-            self.bytes -= class.stack.drain(..).map(|s| s.footprint()).sum::<usize>();
+            let freed: usize = class.stack.drain(..).map(|s| s.footprint()).sum();
+            class.turned_away = 0;
+            self.bytes -= freed;
+            self.room = SPARE_BYTES.max(self.room - freed);
         }
     }
 }

@@ -99,9 +99,11 @@ fn names_stay_text_in_every_part_of_a_page() {
 }
 
 #[test]
-fn a_failed_save_names_the_file() {
+fn a_save_makes_its_folder_or_names_the_file() {
     let folder = tempfile::tempdir().unwrap();
-    let error = Report::new("").save(folder.path().join("missing/report.html")).unwrap_err();
+    let file = folder.path().join("new/page.html");
+    Report::new("").save(&file).unwrap();
+    let error = Report::new("").save(file.join("report.html")).unwrap_err();
     assert!(error.to_string().contains("report.html: cannot write"), "{error}");
 }
 

@@ -88,6 +88,13 @@ fn spares_are_capped_give_way_to_new_sizes_and_can_be_released() {
 }
 
 #[test]
+fn a_loop_that_needs_more_than_the_cap_stops_allocating() {
+    let step = || drop([(); 160].map(|()| scratch::<f32>(&[1 << 18]).unwrap()));
+    (0..3).for_each(|_| step());
+    assert_eq!(allocations(step), 0);
+}
+
+#[test]
 fn running_out_of_memory_is_an_error() {
     assert_eq!(Tensor::<f64>::zeros(&[1 << 28]).unwrap_err().kind(), ErrorKind::Limit);
 }
