@@ -4,6 +4,7 @@ use stochgrad::IntoTensor;
 use stochgrad::prelude::*;
 use stochgrad_lab::Conformance;
 
+use crate::planned::assert_plans_agree;
 use crate::{Family, INF};
 
 /// What is wrong at these parameters, if anything.
@@ -32,6 +33,7 @@ macro_rules! conforms {
             let in_f64 = both.iter().chain(wide).filter_map(|p| faults::<f64>($family, p));
             let all: Vec<_> = in_f64.chain(both.iter().filter_map(|p| faults::<f32>($family, p))).collect();
             assert!(all.is_empty(), "{}", all.join("\n"));
+            assert_plans_agree($family, &both[0]);
         }
     )*};
 }

@@ -6,6 +6,7 @@ mod domains;
 mod edges;
 mod gradients;
 mod oracle;
+mod planned;
 mod planted;
 mod samplers;
 mod transforms;

@@ -334,3 +334,57 @@ fn a_cost_that_holds_a_parameter_is_constant_inside_the_score_term() {
     let model = |t: &Tape| Ok(t.cost(t.param("w", 1.0) * coin(t) + t.param("l", 0.0)));
     assert_close(&exact_gradient(model, &["w", "l"]).mean, &[0.5, 1.25], 1e-10);
 }
+
+/// `x²`, with nothing declared.
+struct Opaque;
+
+impl stochgrad::extend::Op for Opaque {
+    fn name(&self) -> &str {
+        "opaque"
+    }
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        Ok(x[0].map(|x| x * x))
+    }
+}
+
+#[test]
+fn a_parameter_may_reach_a_black_box_only_through_a_draw() {
+    let t = Tape::new(0);
+    let h = t.param("h", 0.3);
+    let (y, line) = ((h + coin(&t)).apply(Opaque, &[]), line!());
+    assert_refused(t.grad(2.0 * y, &[h]), Bias, line, &["`opaque`", "parameter `h`"]);
+    assert_eq!(t.grad(h * y.gt(0.0), &[h]).unwrap()[0].peek().unwrap(), 1.0.into());
+    t.cost(y);
+    assert_refused(t.backward(), Bias, line, &["`opaque`", "parameter `h`", "feed it a draw"]);
+
+    let fixed = |t: &Tape| {
+        Ok(t.cost(t.sample("z", Normal::new(t.param("h", 0.3), 1.0)).apply(Opaque, &[])))
+    };
+    slope_of(fixed, "h").agrees_with(&[0.6]).rejects(&[0.0]);
+}
+
+#[test]
+fn the_slope_of_a_norm_is_a_jump() {
+    let model = |t: &Tape| {
+        let z = t.sample("z", Normal::new(t.param("h", 0.3), 1.0));
+        Ok(t.cost(t.grad(z.norm(), &[z])?[0]))
+    };
+    slope_of(model, "h").agrees_with(&[2.0 * PHI]).rejects(&[0.0]);
+}
+
+#[test]
+fn whatever_is_made_after_a_read_may_hold_the_draw() {
+    let carriers: [fn(&Tape, f64) -> Var<'_>; 4] = [
+        |t, x| t.constant(x),
+        |t, x| t.input("carrier", x),
+        |t, x| t.param("carrier", x).stop_gradient(),
+        |t, x| t.constant([x, x]),
+    ];
+    for carrier in carriers {
+        let t = Tape::new(0);
+        let h = t.param("h", 0.3);
+        let eps = t.sample_with("eps", Normal::new(0.0, 1.0), Score).item().unwrap();
+        let ((), line) = (t.cost(h.gt(carrier(&t, eps))), line!());
+        assert_refused(t.backward(), Bias, line, &["parameter `h`", "through the read"]);
+    }
+}

@@ -34,7 +34,8 @@ impl Buffer {
     /// A buffer of `bytes` bytes, with arbitrary contents, or `None` if memory has run out.
     pub(crate) fn new(shape: &[usize], bytes: usize) -> Option<Self> {
         let (class, capacity) = size_class(bytes.min(isize::MAX as usize));
-        let (spare, clock) = SPARES.try_with(|s| s.borrow_mut().take(class, capacity)).unwrap_or((None, 0));
+        let (spare, clock) =
+            SPARES.try_with(|s| s.borrow_mut().take(class, capacity)).unwrap_or((None, 0));
         let mut buffer = Self(ManuallyDrop::new(match spare {
             Some(storage) => storage,
             None => Arc::new(Storage::allocate(class, capacity, clock)?),

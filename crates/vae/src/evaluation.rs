@@ -1,11 +1,11 @@
 //! The true ELBO and the log-likelihood of a model, whatever it was trained on.
 
-use stochgrad::{Float, Tape, Tensor, Var, Weighting};
+use stochgrad::{ErrorKind, Float, Tape, Tensor, Var, Weighting};
 
 use crate::data::Rows;
 use crate::error::expect;
 use crate::feed::FIXED;
-use crate::{Error, Model, Networks, Result};
+use crate::{Model, Networks, Result};
 
 /// The variance of its posterior mean, over rows, above which a unit is active (Burda, Grosse and
 /// Salakhutdinov 2016).
@@ -24,6 +24,12 @@ pub struct RowScore {
 }
 
 impl RowScore {
+    const OVERFLOW: Self = Self {
+        reconstruction: f64::NEG_INFINITY,
+        kl: f64::INFINITY,
+        log_likelihood: f64::NEG_INFINITY,
+    };
+
     /// The reconstruction less the KL.
     pub fn elbo(&self) -> f64 {
         self.reconstruction - self.kl
@@ -63,6 +69,8 @@ impl Evaluation {
 
 impl<N: Networks<T>, T: Float> Model<N, T> {
     /// Scores each row from `draws` draws of its code, in memory that does not grow with the draws.
+    /// A row so far from the training data that the model's numbers overflow scores `-inf`, and
+    /// counts as 0 in the figures by unit.
     pub fn evaluate(&self, rows: &Rows, indices: &[usize], draws: usize) -> Result<Evaluation> {
         self.evaluate_with(rows, indices, draws, |_| {})
     }
@@ -85,28 +93,23 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         // Any seed but the likely seeds of training.
         let mut t = self.tape(u64::MAX);
 
-        for part in indices.chunks((self.feed.rows_at_once() / draws).max(1)) {
-            let x = self.feed.batch::<T>(rows, part, FIXED)?;
-            let q = latent.posterior(self.vae.encoder_output(&t, t.constant(x.clone())))?;
-            let (kl, codes) = (numbers(t.kl(q, latent.prior(&t)?))?, numbers(t.mean(q))?);
-            for (i, code) in codes.iter().enumerate() {
-                means[i % width] += share * code;
-                squares[i % width] += share * code * code;
-            }
-            let sampled = self.importance_sample(&mut t, &x, draws)?;
-            for ((score, kl), &row) in sampled.into_iter().zip(kl.chunks(units)).zip(part) {
-                kl_by_unit.iter_mut().zip(kl).for_each(|(mean, kl)| *mean += share * kl);
-                let score = RowScore { kl: kl.iter().sum(), ..score };
-                if !score.elbo().is_finite() {
-                    let (number, elbo) = (rows.numbers()[row], score.elbo());
-                    let problem = format!(
-                        "the ELBO of row {number} is {elbo}; expected a finite number. \
-                         The model has diverged, or the row lies far outside its training data"
-                    );
-                    return Err(Error::data(rows.path(), problem));
+        let mut parts: Vec<_> =
+            indices.chunks((self.feed.rows_at_once() / draws).max(1)).rev().collect();
+        while let Some(part) = parts.pop() {
+            match self.measure(&mut t, &self.feed.batch(rows, part, FIXED)?, draws) {
+                Ok(Measured { kl, codes, scores: found }) => {
+                    for (i, code) in codes.iter().enumerate() {
+                        means[i % width] += share * code;
+                        squares[i % width] += share * code * code;
+                    }
+                    kl.iter().enumerate().for_each(|(i, kl)| kl_by_unit[i % units] += share * kl);
+                    scores.extend(found);
                 }
-                scores.push(score);
+                Err(error) if error.kind() != ErrorKind::Domain => return Err(error.into()),
+                Err(_) if part.len() == 1 => scores.push(RowScore::OVERFLOW),
+                Err(_) => parts.extend(part.chunks(part.len().div_ceil(2)).rev()),
             }
+            t.reset();
             watch(scores.len());
         }
         let variances: Vec<_> = squares.iter().zip(means).map(|(s, m)| s - m * m).collect();
@@ -114,17 +117,35 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         Ok(Evaluation { rows: scores, kl_by_unit, variance_by_unit })
     }
 
-    /// The reconstruction and the log-likelihood of each row of `x`. It leaves the tape empty.
+    /// A domain error if any row of `x` overflows.
+    fn measure(&self, t: &mut Tape<T>, x: &Tensor<T>, draws: usize) -> stochgrad::Result<Measured> {
+        let latent = self.vae.latent;
+        let q = latent.posterior(self.vae.encoder_output(t, t.constant(x.clone())))?;
+        let (kl, codes) = (numbers(t.kl(q, latent.prior(t)?))?, numbers(t.mean(q))?);
+        let mut scores = self.importance_sample(t, x, draws)?;
+        for (score, kl) in scores.iter_mut().zip(kl.chunks(latent.units())) {
+            score.kl = kl.iter().sum();
+        }
+        match scores.iter().all(|score| score.elbo().is_finite()) {
+            true => Ok(Measured { scores, kl, codes }),
+            false => Err(stochgrad::Error::new(ErrorKind::Domain, "an ELBO is not finite")),
+        }
+    }
+
+    /// The reconstruction and the log-likelihood of each row of `x`.
     fn importance_sample(
         &self,
         t: &mut Tape<T>,
         x: &Tensor<T>,
         draws: usize,
-    ) -> Result<Vec<RowScore>> {
+    ) -> stochgrad::Result<Vec<RowScore>> {
         let (latent, step) = (self.vae.latent, self.feed.rows_at_once());
         let empty = RowScore { log_likelihood: f64::NEG_INFINITY, ..RowScore::default() };
         let mut scores = vec![empty; x.shape()[0]];
         for done in (0..draws).step_by(step) {
+            if done > 0 {
+                t.reset();
+            }
             let (k, x) = (step.min(draws - done), t.constant(x.clone()));
             let q = latent.posterior(self.vae.encoder_output(t, x))?;
             let z = t.sample("z", q.iid(&[k]));
@@ -138,13 +159,19 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
                 score.reconstruction += share * log_p;
                 score.log_likelihood = log_add(score.log_likelihood, share.ln() + bound);
             }
-            t.reset();
         }
         Ok(scores)
     }
 }
 
-fn numbers<T: Float>(x: Var<'_, T>) -> Result<Vec<f64>> {
+/// The figures of some rows, row by row.
+struct Measured {
+    scores: Vec<RowScore>,
+    kl: Vec<f64>,
+    codes: Vec<f64>,
+}
+
+fn numbers<T: Float>(x: Var<'_, T>) -> stochgrad::Result<Vec<f64>> {
     Ok(x.peek()?.cast::<f64>().to_vec())
 }
 

@@ -54,8 +54,8 @@ impl Latent {
         })
     }
 
-    /// `q(z | x)`, with batch shape `[rows, units]`, from the encoder's output.
-    pub(crate) fn posterior<T: Float>(self, output: Var<'_, T>) -> Result<Dist<'_, T>> {
+    /// The number of rows in the encoder's output, if it has the right width.
+    fn expect_width<T: Float>(self, output: Var<'_, T>) -> Result<usize> {
         let shape = output.shape()?;
         if shape.len() != 2 || shape[1] != self.encoder_width() {
             let width = self.encoder_width();
@@ -63,14 +63,33 @@ impl Latent {
                 format!("the encoder gave {shape:?}; expected [rows, {width}] for {self}");
             return Err(Error::new(stochgrad::ErrorKind::Shape, message));
         }
+        Ok(shape[0])
+    }
+
+    /// `q(z | x)`, with batch shape `[rows, units]`, from the encoder's output.
+    pub(crate) fn posterior<T: Float>(self, output: Var<'_, T>) -> Result<Dist<'_, T>> {
+        let rows = self.expect_width(output)?;
         Ok(match self {
             Self::Normal(units) => {
                 Normal::new(output.slice(1, ..units), output.slice(1, units..).exp())
             }
             Self::Bernoulli(_) => Bernoulli::logits(output),
             Self::Categorical(units, classes) => {
-                OneHotCategorical::logits(output.reshape(&[shape[0], units, classes]))
+                OneHotCategorical::logits(output.reshape(&[rows, units, classes]))
             }
+        })
+    }
+
+    /// The mean of `q(z | x)`. A Normal's needs no scale, which may overflow at an outlier.
+    pub(crate) fn mean<'t, T: Float>(
+        self,
+        t: &'t Tape<T>,
+        output: Var<'t, T>,
+    ) -> Result<Var<'t, T>> {
+        self.expect_width(output)?;
+        Ok(match self {
+            Self::Normal(units) => output.slice(1, ..units),
+            _ => t.mean(self.posterior(output)?),
         })
     }
 

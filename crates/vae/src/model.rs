@@ -82,7 +82,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         self.feed.check(rows)?;
         self.in_parts(indices.len(), latent.code_width(), 0, |t, part| {
             let x = t.constant(self.feed.batch::<T>(rows, &indices[part], FIXED)?);
-            Ok(latent.code(t.mean(latent.posterior(self.vae.encoder_output(t, x))?))?)
+            Ok(latent.code(latent.mean(t, self.vae.encoder_output(t, x))?)?)
         })
     }
 
@@ -103,8 +103,11 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         self.feed.check(rows)?;
         self.in_parts(indices.len(), self.schema().columns(), 0, |t, part| {
             let x = t.constant(self.feed.batch::<T>(rows, &indices[part], FIXED)?);
-            let q = latent.posterior(self.vae.encoder_output(t, x))?;
-            let z = if let Latent::Normal(_) = latent { t.mean(q) } else { t.sample("z", q) };
+            let output = self.vae.encoder_output(t, x);
+            let z = match latent {
+                Latent::Normal(_) => latent.mean(t, output)?,
+                _ => t.sample("z", latent.posterior(output)?),
+            };
             self.emit(t, latent.code(z)?, false)
         })
     }

@@ -225,7 +225,19 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
     }
 
     fn close_epoch(&mut self, data: &Dataset) -> Result<Epoch> {
-        let evaluate = |rows: &Rows, most: usize| self.model.evaluate(rows, &rows.spread(most), 1);
+        let evaluate = |rows: &Rows, most: usize| {
+            let indices = rows.spread(most);
+            let found = self.model.evaluate(rows, &indices, 1)?;
+            let Some(place) = found.rows.iter().position(|row| !row.elbo().is_finite()) else {
+                return Ok(found);
+            };
+            let problem = format!(
+                "the ELBO of row {} is -inf; expected a finite number. The model has diverged, or \
+                 the row lies far outside its training data",
+                rows.numbers()[indices[place]],
+            );
+            Err(Error::data(rows.path(), problem))
+        };
         let train = evaluate(data.train(), TRAINING_SAMPLE)?;
         let test = evaluate(data.test(), usize::MAX)?;
         let (progress, mean) = (&mut self.progress, test.mean());

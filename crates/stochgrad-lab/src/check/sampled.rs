@@ -258,9 +258,13 @@ impl<'s, 'a, T: Float> Trial<'s, 'a, T> {
                 too_wide.extend(entry.iter().map(|&coordinate| (coordinate, factor)));
             }
         }
-        if self.truth.is_some() {
-            findings.notes.push("The true side is exact; only the estimator was sampled.".into());
-        }
+        let note = match self.truth {
+            Some(_) => "The true side is exact; only the estimator was sampled.",
+            None => {
+                "Both sides were sampled on common noise; a margin is that of their difference."
+            }
+        };
+        findings.notes.push(note.into());
         (findings, too_wide)
     }
 }

@@ -1,7 +1,7 @@
 //! Draws whose derivative is implicit: `dx/dθ = -(∂F/∂θ) / q(x)` (Figurnov, Mohamed and Mnih 2018).
 
 use smallvec::SmallVec;
-use stochgrad_tensor::{Float, Result, Tensor, kernel};
+use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor, kernel};
 
 use crate::graph::{Axes, Smoothness};
 use crate::tape::{Draw, Op, Var};
@@ -67,7 +67,7 @@ impl Op for Implicit {
     }
 }
 
-/// It is smooth and gives no derivative, so asking for one is an error, not a silent 0.
+/// Asking for its derivative is an error, not a silent 0.
 struct ImplicitSlope(Slope);
 
 impl Op for ImplicitSlope {
@@ -79,6 +79,12 @@ impl Op for ImplicitSlope {
         let wide: SmallVec<[Tensor; 4]> = x.iter().map(|x| x.cast()).collect();
         let wide: SmallVec<[&Tensor; 4]> = wide.iter().collect();
         Ok(kernel::map(x[0].shape(), &wide, NANOS, &|_, out, x| self.0(out, x))?.cast())
+    }
+
+    fn derivative<'t>(&self, _: usize, _: &[Var<'t>], _: Var<'t>, _: Var<'t>) -> Result<Var<'t>> {
+        let message = "it has no derivative, since this draw's path serves the first order alone. `Relax` at an \
+                       earlier site needs one to train its control variate: choose `Rebar` or `LeaveOneOut` there";
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {

@@ -15,8 +15,8 @@ pub(crate) enum Mark {
     Read,
     /// A live path leads to a jump.
     Jump,
-    /// A live path leads to a jump that depends on a continuous site, or to the edge of a closed
-    /// site's support, whose witness is that site's gate.
+    /// A live path leads to a jump that depends on a continuous site, to a black box, or to the edge
+    /// of a closed site's support, whose witness is that site's gate.
     RandomJump,
     /// A live path leads to a `stop_gradient` that a cost or a read depends on.
     Cut,

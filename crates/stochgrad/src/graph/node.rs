@@ -76,8 +76,11 @@ pub enum Smoothness {
     Smooth,
     /// Continuous, with a slope that may jump, as `relu`. Pathwise gradients hold at first order.
     Kink,
-    /// May jump, as `floor`. No derivative flows through it.
+    /// Flat between its jumps, as `floor`. No derivative flows through it.
     Jump,
+    /// A black box, which may both jump and slope. The draws that feed it are scored, and a
+    /// parameter with a live path to it is an error.
+    Unknown,
 }
 
 /// How a node hangs on one of its inputs.
@@ -110,7 +113,7 @@ impl From<Smoothness> for Edge {
         match smoothness {
             Smoothness::Smooth => Self::Smooth,
             Smoothness::Kink => Self::Kink,
-            Smoothness::Jump => Self::Jump,
+            Smoothness::Jump | Smoothness::Unknown => Self::Jump,
         }
     }
 }

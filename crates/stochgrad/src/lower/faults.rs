@@ -56,6 +56,9 @@ impl Faults<'_> {
     }
 
     fn source_moves_jump(&self, source: NodeId, jump: NodeId, order: usize) -> Error {
+        if (0..self.0[jump].inputs.len()).any(|input| self.0[jump].is_black_box_in(input)) {
+            return self.source_enters_black_box(source, jump);
+        }
         let (source, line) = (self.0.describe(source), self.0[jump].line);
         if let Kind::Sample(site) = self.0[jump].kind {
             let message = format!(
@@ -85,6 +88,17 @@ impl Faults<'_> {
             self.continuous_cause(jump),
         );
         biased(line, message)
+    }
+
+    pub fn source_enters_black_box(&self, source: NodeId, op: NodeId) -> Error {
+        let message = format!(
+            "an input of {} moves with {}, and the op declares no smoothness, so its slope would be missing from \
+             the gradient. Give it `Op::derivative` and `Op::smoothness`; declare `Smoothness::Jump` if it is flat \
+             between jumps; or feed it a draw whose distribution holds the parameter",
+            self.0.describe(op),
+            self.0.describe(source),
+        );
+        biased(self.0[op].line, message)
     }
 
     /// The continuous draw that a node depends on, by edges or else through a read.

@@ -60,7 +60,10 @@ pub(super) fn grad<'t>(
             }
             Some(lowering)
         }
-        None => plain_gates(&core.recording(), y, targets).map_err(|error| error.at(line))?,
+        None => {
+            expect_no_black_box(&core.recording(), y, targets)?;
+            plain_gates(&core.recording(), y, targets).map_err(|error| error.at(line))?
+        }
     };
     let gates = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
     let routes = Routes::to_nodes(&core.recording(), gates, targets, y);
@@ -134,6 +137,30 @@ fn origin(recording: &Recording, y: NodeId) -> Result<Option<Derived>> {
         return Err(Error::new(ErrorKind::Bias, message));
     }
     Ok(origins.get(&y).copied())
+}
+
+/// Refuses a plain derivative whose path runs through an op of unknown smoothness.
+fn expect_no_black_box(recording: &Recording, y: NodeId, targets: &[NodeId]) -> Result<()> {
+    let start = targets.iter().fold(y, |start, &target| start.min(target)).index();
+    // By node: whether a path leads from it to `y`, and through which black box.
+    let mut paths: Vec<Option<Option<NodeId>>> = vec![None; y.index() + 1 - start];
+    paths[y.index() - start] = Some(None);
+    for (place, node) in recording.nodes[start..=y.index()].iter().enumerate().rev() {
+        let Some(through) = paths[place] else { continue };
+        for (position, input) in node.inputs.iter().enumerate() {
+            let own = node.is_black_box_in(position).then_some(NodeId((start + place) as u32));
+            if let Some(input) = input.index().checked_sub(start)
+                && (own.is_some() || recording.edge(&node.kind, position).is_live())
+            {
+                paths[input] = paths[input].max(Some(own.or(through)));
+            }
+        }
+    }
+    let lost = |&target: &NodeId| Some((target, (*paths.get(target.index() - start)?)??));
+    match targets.iter().find_map(lost) {
+        Some((target, op)) => Err(Faults(recording).source_enters_black_box(target, op)),
+        None => Ok(()),
+    }
 }
 
 /// The gates for a plain derivative. It may cross only one that the latest lowering has opened.

@@ -6,7 +6,7 @@ use std::panic::Location;
 use rustc_hash::FxHashSet;
 use stochgrad_tensor::{Float, Tensor};
 
-use crate::graph::{Flags, Line, Smoothness};
+use crate::graph::{Edge, Flags, Line};
 use crate::tape::{Node, Rule, Tape, Var};
 
 /// An op, with the inputs that it had.
@@ -54,7 +54,7 @@ impl<T: Float> Tape<T> {
             let rule = node.rule().filter(|_| node.flags.has(Flags::LIVE))?;
             let inputs = node.inputs.iter().enumerate().map(|(place, &input)| {
                 let is_live = recording[input].flags.has(Flags::LIVE)
-                    && rule.smoothness(place) != Smoothness::Jump;
+                    && Edge::from(rule.smoothness(place)).is_live();
                 (recording[input].value.tensor(), is_live)
             });
             let is_new = known.insert((rule.name().to_owned(), node.line));

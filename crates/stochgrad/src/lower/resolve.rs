@@ -131,7 +131,7 @@ impl Pass<'_> {
                         || node.inputs.iter().enumerate().any(continuous)
                 };
                 marks = marks.with(Mark::Jump, id.0);
-                if *is_random.get_or_insert_with(find) {
+                if node.is_black_box_in(position) || *is_random.get_or_insert_with(find) {
                     marks = marks.with(Mark::RandomJump, id.0);
                 }
             }

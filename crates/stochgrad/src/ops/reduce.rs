@@ -77,6 +77,10 @@ impl Op for ArgMax {
         largest(x[0], self.axis, |_, place| T::from_f64(place as f64))
     }
 
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Jump
+    }
+
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::without(self.axis, shapes[0].len())
     }
@@ -153,7 +157,8 @@ impl Op for Norm {
     }
 
     fn derivative<'t>(&self, _: usize, x: &[Var<'t>], y: Var<'t>, g: Var<'t>) -> Result<Var<'t>> {
-        Ok(g.times(x[0].times(1.0 / y)))
+        // The comparison shows the jump of this slope at the origin.
+        Ok(g.times(x[0].times(y.gt(0.0).times(1.0 / y))))
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {

@@ -67,7 +67,7 @@ impl Builder {
 
     /// The value of an instruction that no run can change. A broadcast stays, since it is smaller.
     fn fold(&self, instruction: &Instruction) -> Option<Value> {
-        let never = matches!(instruction.action, Action::Noise(_) | Action::Broadcast);
+        let never = instruction.draws() || matches!(instruction.action, Action::Broadcast);
         if never || instruction.inputs.is_empty() {
             return None;
         }

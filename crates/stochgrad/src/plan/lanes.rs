@@ -42,8 +42,8 @@ pub(super) fn count(program: &Program) -> Option<usize> {
 /// By instruction, whether it depends on noise.
 fn varying(program: &Program) -> Vec<bool> {
     let mut varies = Vec::new();
-    for Instruction { action, inputs, .. } in &program.instructions {
-        varies.push(matches!(action, Action::Noise(_)) || inputs.iter().any(|&x| varies[x]));
+    for instruction in &program.instructions {
+        varies.push(instruction.draws() || instruction.inputs.iter().any(|&x| varies[x]));
     }
     varies
 }

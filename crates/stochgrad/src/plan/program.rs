@@ -123,13 +123,21 @@ width! {
 }
 
 impl Instruction {
+    /// Whether its value differs between replicates even on the same inputs.
+    pub fn draws(&self) -> bool {
+        match &self.action {
+            Action::Noise(_) | Action::NoiseInLanes(_) => true,
+            Action::EachLane(inner, _) => inner.draws(),
+            _ => false,
+        }
+    }
+
     /// Whether it runs even if nothing uses its value: it draws, or it may fail.
     pub fn is_kept(&self) -> bool {
         match &self.action {
             Action::Leaf(_) | Action::Check(_) | Action::Other(_) => true,
-            Action::Noise(_) | Action::NoiseInLanes(_) => true,
             Action::EachLane(inner, _) => inner.is_kept(),
-            _ => false,
+            _ => self.draws(),
         }
     }
 

@@ -12,8 +12,9 @@ use crate::graph::{Axes, Smoothness, Value};
 
 /// An op: its value, and for each input its derivative, its smoothness and the axes it keeps apart.
 ///
-/// Record one with [`Var::apply`]. What is not declared gets the safe answer: the op may jump, and it
-/// mixes all elements. So an op with a value alone is a black box, which can still be a cost.
+/// Record one with [`Var::apply`]. What is not declared gets the safe answer: its smoothness is
+/// [unknown](Smoothness::Unknown), and it mixes all elements. So an op with a value alone is a black
+/// box, which can still be a cost.
 ///
 /// ```
 /// use stochgrad::extend::*;
@@ -54,7 +55,7 @@ pub trait Op: Send + Sync + 'static {
     /// that it is differentiable in turn. It may be left in a shape that the input broadcasts to.
     /// Multiply by [`Var::times`], so that an adjoint of 0 silences an infinite slope.
     ///
-    /// It is never called for an input that is declared a jump.
+    /// It is called only for an input that is declared smooth or a kink.
     fn derivative<'t>(
         &self,
         input: usize,
@@ -71,7 +72,7 @@ pub trait Op: Send + Sync + 'static {
     /// How the value moves with this input.
     fn smoothness(&self, input: usize) -> Smoothness {
         let _ = input;
-        Smoothness::Jump
+        Smoothness::Unknown
     }
 
     /// Where the axes of this input go, given the shapes of all inputs.

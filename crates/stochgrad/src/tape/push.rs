@@ -11,10 +11,7 @@ impl Core {
     #[inline]
     pub fn leaf(&self, kind: Kind, value: Value, line: Line) -> Var<'_> {
         let recording = &mut *self.recording_mut();
-        let flags = match kind {
-            Kind::Param(_) => Flags::LIVE,
-            _ => recording.after_reads,
-        };
+        let flags = recording.after_reads | Flags::LIVE.when(matches!(kind, Kind::Param(_)));
         let wide = self.scope().wide;
         self.push(
             recording,

@@ -11,7 +11,7 @@ use stochgrad_tensor::{Error, Result};
 use super::{Law, Rule, SharedEstimator};
 use crate::graph::{
     self, Check, Cost, Derived, Edge, Flags, Key, Lowering, NameId, Names, NodeId, Pass, Read,
-    SiteId, Value,
+    SiteId, Smoothness, Value,
 };
 
 pub(crate) type Node = graph::Node<Rule>;
@@ -153,6 +153,11 @@ impl Node {
             Kind::Op(rule) => Some(rule),
             _ => None,
         }
+    }
+
+    /// Whether nothing is known of how it moves with this input.
+    pub fn is_black_box_in(&self, input: usize) -> bool {
+        self.rule().is_some_and(|rule| rule.smoothness(input) == Smoothness::Unknown)
     }
 
     /// Its value, if it is a scalar constant.

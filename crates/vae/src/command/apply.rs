@@ -92,6 +92,13 @@ impl Eval {
         say(&format!("KL             {:>10.3}", mean.kl));
         say(&format!("log-likelihood {:>10.3}", mean.log_likelihood));
         say(&format!("active units   {:>10}", format!("{} of {units}", found.active_units())));
+        let mut overflows = indices.iter().zip(&found.rows).filter(|(_, row)| row.kl.is_infinite());
+        if let Some((&first, _)) = overflows.next() {
+            let (first, more) = (rows.numbers()[first], overflows.count());
+            say(&format!(
+                "Row {first} and {more} more score -inf: they lie too far from the training data."
+            ));
+        }
 
         let label = rows.labels().map(|_| "label");
         let figures = ["log_likelihood", "elbo", "reconstruction", "kl"];

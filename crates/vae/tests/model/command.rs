@@ -104,6 +104,13 @@ fn a_model_of_a_table_finds_an_outlier_and_answers_in_the_file_s_units() {
     let scores = desk.column("run/scores.csv", "log_likelihood");
     assert!(scores[..3].iter().all(|score| *score > scores[3] + 10.0), "{scores:?}");
 
+    desk.write("far.csv", "mass,width,length\n200,3,5\n1e9,3,5\n200,-1e9,5\n240,2.2,5.8\n");
+    assert!(desk.run("eval run --data far.csv --draws 50").contains("and 1 more score -inf"));
+    let far = desk.column("run/scores.csv", "log_likelihood");
+    assert_eq!(far[1..3], [f64::NEG_INFINITY; 2]);
+    assert_close(far[3], scores[1], 0.5);
+    desk.run("encode run --data far.csv");
+
     desk.run("reconstruct run --data new.csv");
     assert_close(desk.column("run/reconstructed.csv", "mass")[1], 240.0, 15.0);
     desk.run("sample run --count 1000");
