@@ -1,5 +1,8 @@
 //! The gradient checker, and the exact sums that it stands on.
 
+// A model of one line reads best as `Ok(t.cost(..))`.
+#![allow(clippy::unit_arg)]
+
 mod deterministic;
 mod exact;
 mod planted;

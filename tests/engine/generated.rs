@@ -124,7 +124,7 @@ fn plans_and_lanes_agree_with_the_eager_tape() {
         let agree = |program: &Program| {
             let model = |t: &Tape| {
                 program.run(t)?;
-                if program.steps[0].3 % 4 == 0 {
+                if program.steps[0].3.is_multiple_of(4) {
                     t.sample("risky", Normal::new(0.0, t.sample("scale", Normal::new(1.5, 1.0))));
                 }
                 Ok(())

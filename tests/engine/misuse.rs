@@ -84,7 +84,7 @@ const SHAPES: [&[usize]; 14] = [
 const AXES: [i64; 8] = [0, 0, -1, -1, 1, 2, -3, i64::MIN];
 
 fn distribution<'t, T: Float>(code: usize, x: Var<'t, T>, y: Var<'t, T>) -> Dist<'t, T> {
-    let positive = if code % 3 == 0 { y } else { y.exp() };
+    let positive = if code.is_multiple_of(3) { y } else { y.exp() };
     let all = crate::families::all(x, positive);
     let dist = all[code % all.len()];
     match code / 64 % 12 {
@@ -168,7 +168,7 @@ fn abuse<T: Float>(calls: &[[usize; 4]], control: usize) -> bool {
     });
     let model = |t: &Tape<T>| {
         let mut vars = vec![t.param("p", 0.3), t.param("q", [0.3, 0.7])];
-        vars.extend((control % 61 == 0).then(|| other.constant(1.0)));
+        vars.extend((control.is_multiple_of(61)).then(|| other.constant(1.0)));
         for &codes in calls {
             vars.extend(call(t, &vars, codes));
         }

@@ -152,11 +152,11 @@ impl<'t> Run<'t> {
             }
             Action::Baseline => {
                 if let Some(draw) = self.draws.pop() {
-                    t.baseline(draw, if k % 2 == 0 { t.constant(1.3) } else { y.mean() });
+                    t.baseline(draw, if k.is_multiple_of(2) { t.constant(1.3) } else { y.mean() });
                 }
                 return Ok(None);
             }
-            Action::Echo => t.constant(if k % 4 == 0 { x } else { x.gt(0.0731) }.value()?),
+            Action::Echo => t.constant(if k.is_multiple_of(4) { x } else { x.gt(0.0731) }.value()?),
             Action::Branch => return Ok(None),
         }))
     }
@@ -182,7 +182,7 @@ impl<'t> Run<'t> {
             _ if is_normal => Normal::new(p, 0.5 + 0.5 * self.vars[1].sigmoid()),
             Action::Index => Categorical::logits(p),
             Action::OneHot => OneHotCategorical::logits(p),
-            _ if k % 7 == 0 => Bernoulli::probs(0.1 + 0.8 * p.sigmoid()),
+            _ if k.is_multiple_of(7) => Bernoulli::probs(0.1 + 0.8 * p.sigmoid()),
             _ => Bernoulli::logits(p),
         };
         (self.bits, self.has_normal) =
@@ -190,7 +190,7 @@ impl<'t> Run<'t> {
         let name = ["u", "v"][k / 5 % 2];
         let estimators = unbiased_estimators(0.5);
         let draw = match k / 10 % 8 {
-            _ if self.any_estimator && k % 4 != 0 => {
+            _ if self.any_estimator && !k.is_multiple_of(4) => {
                 t.sample_with(name, dist, estimators[4 + k / 10 % (estimators.len() - 4)].clone())
             }
             0 | 1 => t.sample_with(name, dist, Score),

@@ -1,6 +1,9 @@
 //! Every op against finite differences, at first and second order and in both widths, over random
 //! values and shapes.
 
+// A model of one line reads best as `Ok(t.cost(..))`.
+#![allow(clippy::unit_arg)]
+
 mod arrays;
 mod elementwise;
 mod strategies;

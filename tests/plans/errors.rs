@@ -77,7 +77,8 @@ fn a_read_is_refused_with_its_line() {
 fn a_checked_plan_refuses_whatever_changes_between_traces() {
     let calls = Cell::new(0.0);
     let count = || calls.replace(calls.get() + 1.0);
-    let changes: [&dyn Fn(&Tape) -> Result<f64>; 4] = [
+    type Change<'a> = &'a dyn Fn(&Tape) -> Result<f64>;
+    let changes: [Change<'_>; 4] = [
         &|_| Ok(count()),
         &|t| t.sample("z", Normal::new(0.0, 1.0)).peek()?.item(),
         &|t| t.input("x", count()).shape().map(|_| 0.0),

@@ -1,5 +1,8 @@
 //! Plans and lanes, held against the eager tape.
 
+// A model of one line reads best as `Ok(t.cost(..))`.
+#![allow(clippy::unit_arg)]
+
 mod agreement;
 mod errors;
 mod memory;
@@ -75,7 +78,7 @@ fn autoencoder<T: Float>(t: &Tape<T>, k: usize, batch: usize, pixels: usize) -> 
     let x = t.input("x", spread::<T>(&[batch, pixels])).gt(0.0);
     let h = Mlp::new("encoder", &[pixels, 7, 6], Activation::Relu).forward(x);
     let q = Normal::new(h.slice(1, ..3).broadcast(&[k, batch, 3]), h.slice(1, 3..).exp());
-    let z = t.sample("z", &q);
+    let z = t.sample("z", q);
     let logits = Mlp::new("decoder", &[3, 7, pixels], Activation::Tanh).forward(z);
     let prior = Normal::new(0.0, 1.0).log_prob(z) - q.log_prob(z);
     let weights = Bernoulli::logits(logits).log_prob(x).sum_axis(-1) + prior.sum_axis(-1);

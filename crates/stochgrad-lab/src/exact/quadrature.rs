@@ -25,7 +25,7 @@ struct Rule {
 
 static RULE: LazyLock<Rule> = LazyLock::new(|| {
     let angle = |j: usize| PI * j as f64 / DEGREE as f64;
-    let halved = |j: usize| if j % DEGREE == 0 { 0.5 } else { 1.0 };
+    let halved = |j: usize| if j.is_multiple_of(DEGREE) { 0.5 } else { 1.0 };
     let coefficient = |k, j| 2.0 / DEGREE as f64 * halved(k) * halved(j) * angle(j * k).cos();
     // The integral of T_k is 2 / (1 - k²) for even k, and otherwise 0.
     let share = |k: usize, j| coefficient(k, j) * 2.0 / (1.0 - (k * k) as f64);

@@ -74,7 +74,7 @@ fn jointly<'t>(site: &Site<'_, 't>, values: &Values<'t>, group: &Group<'_, 't>) 
         let z = values.at(group.fill(|i| combination / n.pow(i as u32) % n)?);
         let (outcome, q) = (site.what_if(z)?, group.sum(site.log_prob(z)).exp());
         outcome.average(q)?;
-        sum = sum + site.score_term(z, q.times(outcome.cost()));
+        sum += site.score_term(z, q.times(outcome.cost()));
     }
     Ok(sum)
 }
@@ -96,7 +96,7 @@ fn one_at_a_time<'t>(
             let mask = group.mask(element)?;
             f = mask.select(site.what_if(values.at(mask.select(next, drawn)))?.cost(), f);
         }
-        sum = sum + term(values.at(next), f);
+        sum += term(values.at(next), f);
     }
     Ok(sum)
 }

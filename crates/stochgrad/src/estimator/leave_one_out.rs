@@ -58,7 +58,7 @@ impl Estimator for LeaveOneOut {
             let outcome = site.what_if(z)?;
             outcome.average(share)?;
             let f = outcome.cost();
-            sum = sum + f;
+            sum += f;
             draws.push((z, f));
         }
         let mean = sum / k;

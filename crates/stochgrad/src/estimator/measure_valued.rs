@@ -116,7 +116,7 @@ impl Estimator for MeasureValued {
         let mut sum = z.constant(0.0);
         for Split { theta, c, plus, minus } in splits {
             let change = f(plus)? - minus.map_or(Ok(at_draw), f)?;
-            sum = sum + c.times(change).stop_gradient().times(theta);
+            sum += c.times(change).stop_gradient().times(theta);
         }
         Ok(Some(sum))
     }

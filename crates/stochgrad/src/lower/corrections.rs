@@ -100,7 +100,7 @@ fn plant_averages(core: &Core, stage: &Stage<'_>) {
         for request in requests {
             let share = to_term(core.var(request.weight), map, real.rank()) / sharers;
             plant(request.rerun, term.factor.scale(share));
-            moved = moved + share;
+            moved += share;
             // The number that scales a term may be a parameter, whose gradient is the term.
             if let Factor::Node(factor) = term.factor {
                 plant(factor, share.times(core.var(request.rerun) - real).sum());
