@@ -180,3 +180,16 @@ fn a_grey_pixel_has_a_continuous_bernoulli_density() {
     let log_prob = ContinuousBernoulli::logits(2.0).log_prob(t.constant(0.25));
     assert_close(&numbers(log_prob), &[-0.661_439_361_571_195_6], SINGLE);
 }
+
+#[test]
+fn the_moments_of_a_half_normal_have_their_curvature() -> Result<()> {
+    for (low, high) in [(0.0, INF), (-INF, 0.0)] {
+        let t = Tape::new(0);
+        let half = TruncatedNormal::new(0.0, t.param("scale", 2.0), low, high);
+        // scale² (1 - 2/π) + ln scale, and a constant.
+        t.cost(t.variance(half) + t.entropy(half));
+        let curvature = 2.0 - 4.0 / std::f64::consts::PI - 0.25;
+        assert_close(&t.hessian()?.get("scale", "scale")?.to_vec(), &[curvature], DOUBLE);
+    }
+    Ok(())
+}

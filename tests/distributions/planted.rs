@@ -12,6 +12,7 @@ enum Fault {
     Path,
     Mean,
     Entropy,
+    Cut,
 }
 
 /// An exponential distribution by its scale, of a number or of a vector. Its fault is a factor near 1.
@@ -55,7 +56,8 @@ impl Distribution for Wait {
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
-        self.total(-x / p[0] - p[0].ln() * self.factor(Fault::Normalizer))
+        let scale = if self.fault == Fault::Cut { p[0].stop_gradient() } else { p[0] };
+        self.total(-x / scale - scale.ln() * self.factor(Fault::Normalizer))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
@@ -79,7 +81,8 @@ fn findings(fault: Fault, rank: usize) -> Conformity {
 fn a_right_distribution_passes_every_test_that_applies() {
     let number = findings(Fault::None, 0);
     assert!(number.passed() && findings(Fault::None, 1).passed(), "{number}");
-    let tests = "finite: log_prob, finite: gradient, mass, draws, score: scale, pathwise: scale, mean, entropy";
+    let tests = "finite: log_prob, finite: gradient, cuts in log_prob, mass, draws, score: scale, \
+                 pathwise: scale, mean, entropy";
     assert_eq!(number.tests().collect::<Vec<_>>().join(", "), tests);
 }
 
@@ -92,6 +95,7 @@ fn each_planted_fault_fails_its_own_test() {
         (Fault::Path, "pathwise"),
         (Fault::Mean, "mean"),
         (Fault::Entropy, "entropy"),
+        (Fault::Cut, "cuts"),
     ];
     for (fault, test) in cases {
         for rank in [0, 1] {

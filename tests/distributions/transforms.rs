@@ -54,3 +54,20 @@ fn the_score_refuses_a_shift_that_moves_an_edge_but_serves_a_scale_that_does_not
     assert!(slopes(|p| Exponential::new(1.0).affine(p[0], 1.0)).is_err());
     assert_mean(slopes(|p| Exponential::new(1.0).affine(0.0, p[0])).unwrap()["p"].as_slice(), 1.0);
 }
+
+/// Many of these draws round to an edge, where `log_prob` cannot be had from the rounded value.
+#[test]
+fn further_draws_are_scored_before_they_round() {
+    let cases: [(Family<f32>, f64, f64); 3] = [
+        // The slope of E[tanh(a + 10 x)] for a standard Cauchy x, by quadrature.
+        (|p| Cauchy::new(p[0], 10.0).tanh(), 0.0, 0.063_155),
+        (|p| Beta::new(0.1, p[0]), 0.1, -2.5),
+        (|p| Gamma::new(p[0], 1.0), 0.005, 1.0),
+    ];
+    for (family, at, slope) in cases {
+        let t = Tape::<f32>::seeded(0);
+        let p = t.param("p", vec![at; 100_000]);
+        t.cost(t.sample_with("x", family(&[p]), LeaveOneOut::new(2)));
+        assert_mean(&t.backward().unwrap()["p"].cast().to_vec(), slope);
+    }
+}

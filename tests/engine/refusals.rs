@@ -388,3 +388,12 @@ fn whatever_is_made_after_a_read_may_hold_the_draw() {
         assert_refused(t.backward(), Bias, line, &["parameter `h`", "through the read"]);
     }
 }
+
+#[test]
+fn a_cut_needs_a_choice_even_if_its_cost_lies_beyond_a_read() {
+    let t = Tape::new(0);
+    let z = t.sample("z", Normal::new(t.param("mu", 1.0), 1.0));
+    let (cut, line) = (z.stop_gradient(), line!());
+    t.cost(z * cut.item().unwrap());
+    assert_refused(t.backward(), Bias, line, &["site `z`", "`Pathwise` honours the cut"]);
+}

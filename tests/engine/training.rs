@@ -153,3 +153,12 @@ fn a_network_to_fit_must_exist_and_be_apart_from_the_model() {
         assert_eq!(t.backward().unwrap_err().kind(), kind);
     }
 }
+
+#[test]
+fn an_optimizer_that_could_move_nothing_says_so() {
+    let steep = |t: &Tape<f32>| Ok(t.cost(1e25 * t.param("a", 1.0)));
+    let step = |mut optimizer: Optimizer<f32>| optimizer.step(&mut Tape::seeded(0), steep);
+    assert!(step(Optimizer::adam(0.1)).unwrap_err().message().contains("clip it"));
+    assert!(step(Optimizer::adam(0.1).clip_norm(1.0)).is_ok());
+    assert!(step(Optimizer::sgd(0.1).only("b")).unwrap_err().message().contains("named `b`"));
+}

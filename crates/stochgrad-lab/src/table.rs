@@ -60,8 +60,7 @@ impl Cell {
 
     fn csv_field(&self) -> String {
         match &self.0 {
-            Value::Real(x) if x.is_finite() => format!("{x:?}"),
-            Value::Real(x) => inert(&x.to_string()),
+            Value::Real(x) => format!("{x:?}"),
             Value::Text(text) => inert(text),
             Value::Measured(x) => Self::from(x.value()).csv_field(),
             Value::Empty | Value::Integer(_) => self.shown(),
@@ -192,7 +191,7 @@ mod tests {
             .row(["@a".into(), (-0.123456789012).into()])
             .row([" +b".into(), f64::NEG_INFINITY.into()])
             .row(["<script>\"&,".into(), None::<f64>.into()]);
-        let expected = "'=1+1,x\n'-2,-2\n'@a,-0.123456789012\n' +b,'-inf\n\"<script>\"\"&,\",\n";
+        let expected = "'=1+1,x\n'-2,-2\n'@a,-0.123456789012\n' +b,-inf\n\"<script>\"\"&,\",\n";
         assert_eq!(table.to_csv(), expected);
     }
 }

@@ -72,6 +72,7 @@ impl<T: Float> Conformance<'_, T> {
     }
 
     /// One draw, with what the tape knows about it.
+    #[track_caller]
     pub(super) fn record(&self) -> Result<DrawRecord> {
         let t = self.tape();
         let params: Vec<_> = self.params.iter().map(|(_, value)| t.constant(value)).collect();
@@ -81,7 +82,7 @@ impl<T: Float> Conformance<'_, T> {
             batch => {
                 let message =
                     format!("Conformance: a batch of shape {batch:?}; expected one distribution");
-                Err(Error::new(ErrorKind::Shape, message).at(record.location()))
+                Err(Error::new(ErrorKind::Shape, message))
             }
         }
     }

@@ -13,6 +13,7 @@ use super::{Conformance, Conformity, Finding};
 /// The bump's distance from the median. Off centre, it tells a shift as well as a stretch.
 const OFFSET: f64 = 1.0;
 
+#[track_caller]
 pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
     let record = subject.record()?;
     let chart = Chart::of(&record)?;
@@ -24,9 +25,12 @@ pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
     t.cost(log_prob);
     let gradients = subject.gradients(&t)?;
     let has_path = t.explain()?.sites()[0].is_open();
+    // A `stop_gradient` in `log_prob` leaves a score of 0, whose mean would pass.
+    let cuts = t.backward()?.labels().len();
     let mut findings = vec![
         finite("finite: log_prob", &[Rows::peek(log_prob)?]),
         finite("finite: gradient", &gradients),
+        Finding::new("cuts in log_prob", cuts as f64, 0.0, 0.0),
     ];
 
     let bulk = Bulk::of(&draws);

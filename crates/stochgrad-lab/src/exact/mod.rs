@@ -116,8 +116,8 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
             Some(index) => {
                 let part = sum.parts()[index];
                 let message = format!(
-                    "Exact: mean {index} is {:e} ± {:.1e}; expected a relative error under {:e}. It \
-                     may have heavy tails or many jumps: sample it",
+                    "Exact: the sum did not settle, with mean {index} at {:.3e} ± {:.1e}; expected a \
+                     relative error under {:e}. It may have heavy tails or many jumps: sample it",
                     part.value, part.error, self.tolerance
                 );
                 Err(Error::new(ErrorKind::Limit, message))

@@ -181,13 +181,10 @@ impl<'t> Bound<'t> {
     /// What a relaxed estimator puts beneath the gate, in place of `draw`.
     #[inline(never)]
     fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &SharedEstimator) -> Result<Draw<'t>> {
-        let ((maps, beneath), line) = (self.maps(), self.core.line());
+        let line = self.core.line();
         let site = Site::new(id, &self.parameters, self.mapped(draw, false));
         let draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
-        Ok(Draw {
-            var: maps[beneath..].iter().rev().fold(draw.var, |x, map| map.inverse(x)),
-            ..draw
-        })
+        Ok(Draw { var: self.at_gate(draw.var), ..draw })
     }
 
     #[inline(always)]

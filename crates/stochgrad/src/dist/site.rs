@@ -47,7 +47,7 @@ impl<'t> Site<'_, 't> {
     /// The correction that adds `weight ∇ln q(x)`, for each element of the batch. Both `x` and
     /// `weight` are held still, and a weight of 0 adds nothing even where `x` is impossible.
     pub fn score_term(&self, x: Var<'t>, weight: Var<'t>) -> Var<'t> {
-        weight.stop_gradient().times(self.log_prob(x.stop_gradient()))
+        weight.stop_gradient().times(self.log_prob(self.bound().held(self.core.own(x.into()))))
     }
 
     /// Whether a gradient can run from `x` back to a parameter. If not, `x` needs no estimate.

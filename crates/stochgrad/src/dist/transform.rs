@@ -120,6 +120,17 @@ impl<'t> Bound<'t> {
         maps.iter().fold(x, |u, map| map.forward(u))
     }
 
+    /// The draw `x`, held still at the gate, so that `density` still sees what the maps round away.
+    pub fn held(&self, x: Var<'t>) -> Var<'t> {
+        self.mapped(self.at_gate(x).stop_gradient(), false)
+    }
+
+    /// The value at the gate that the maps above it take to `x`.
+    pub fn at_gate(&self, x: Var<'t>) -> Var<'t> {
+        let (maps, beneath) = self.maps();
+        maps[beneath..].iter().rev().fold(x, |x, map| map.inverse(x))
+    }
+
     pub(super) fn validate_transforms(&self) {
         if self.law.rule.support(self.own()).kind != SupportKind::Interval {
             let message = format!(

@@ -38,6 +38,20 @@ pointwise! {
     slopes(y) = [-height(low, y), height(high, y)];
 }
 
+pointwise! {
+    /// A bound, with infinity brought in to where `φ` is still 0, so that all its slopes are finite.
+    fn finite_bound(z: Smooth) as FiniteBound
+    value = if z.0.is_finite() { z } else if z.0 > F::ZERO { Num::new(1e9) } else { Num::new(-1e9) };
+    adjoints(_, g) = [WhereFinite::of([g, z])];
+}
+
+pointwise! {
+    /// `x` where `bound` is finite, and 0 elsewhere.
+    fn where_finite(x: Smooth, bound: Smooth) as WhereFinite
+    value = if bound.0.is_finite() { x } else { Num(F::ZERO) };
+    adjoints(_, g) = [WhereFinite::of([g, bound]), g.lift(0.0)];
+}
+
 /// `φ(z)` over the mass.
 fn height<R: Real>(z: R, log_mass: R) -> R {
     (z.square() * -0.5 - log_mass - LN_SQRT_TAU).exp()
@@ -52,8 +66,9 @@ fn bounds<'t>(p: &[Var<'t>]) -> [Var<'t>; 2] {
 fn standard_moments<'t>(p: &[Var<'t>]) -> [Var<'t>; 3] {
     let [a, b] = bounds(p);
     let log_mass = a.normal_log_mass(b);
+    let (a, b) = (a.finite_bound(), b.finite_bound());
     let (at_a, at_b) = (height(a, log_mass), height(b, log_mass));
-    [log_mass, at_a - at_b, 1.0 + at_a.times(a) - at_b.times(b)]
+    [log_mass, at_a - at_b, 1.0 + at_a * a - at_b * b]
 }
 
 fn draw(p: &[f64], rng: &mut Rng) -> f64 {

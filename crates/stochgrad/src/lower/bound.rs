@@ -116,12 +116,9 @@ impl<'a, 't> Weights<'a, 't> {
         )?;
         for (((site, map), gate), slope) in sites.into_iter().zip(gates).zip(slopes) {
             let bound = Bound::of_site(core, site);
-            let (maps, beneath) = bound.maps();
-            let held = maps[beneath..]
-                .iter()
-                .fold(core.var(gate).stop_gradient(), |u, map| map.forward(u));
+            let draw = core.var(core.recording()[site].draw);
             seeds.push(Seed {
-                node: bound.density(held).id,
+                node: bound.density(bound.held(draw)).id,
                 weight: weigh(site, map, normalised),
                 site: Some(site),
             });

@@ -132,9 +132,7 @@ impl<'a, 't> Site<'a, 't> {
     fn rerun(&'a self, value: Var<'t>, is_live: bool) -> Result<Outcome<'a, 't>> {
         let (core, downstream, users) = (self.core, self.downstream()?, self.users()?);
         let bound = self.bound();
-        let (maps, beneath) = bound.maps();
-        let value = core.own(value.into()).broadcast(&bound.shape);
-        let value = maps[beneath..].iter().rev().fold(value, |x, map| map.inverse(x));
+        let value = bound.at_gate(core.own(value.into()).broadcast(&bound.shape));
         let mut copies = vec![if is_live { value } else { value.stop_gradient() }];
         let copy_of = |copies: &[Var<'t>], node: NodeId| {
             downstream.binary_search(&node).map_or(node, |place| copies[place].id)

@@ -158,9 +158,13 @@ impl<T: Float> Optimizer<T> {
         norm: f64,
     ) -> Result<()> {
         let (beta2, epsilon) = self.scaling.unwrap_or((0.0, 1.0));
+        // A mean square that overflows would stop its weight for good.
+        let fits =
+            self.scaling.is_none() || T::from_f64(norm.min(self.most_norm).powi(2)).is_finite();
         let settings = [
             ("the cost", gradients.cost(), gradients.cost().is_finite(), "finite"),
             ("the gradient's norm", norm, norm.is_finite(), "finite"),
+            ("the gradient's norm", norm, fits, "one whose square is finite; clip it"),
             ("rate", rate, (0.0..f64::INFINITY).contains(&rate), "at least 0 and finite"),
             (
                 "momentum",
@@ -185,6 +189,15 @@ impl<T: Float> Optimizer<T> {
                 ErrorKind::Domain,
                 format!("Optimizer: {name} = {value}; expected {expected}"),
             ));
+        }
+        if let Some(network) = self.networks.first()
+            && !params.iter().any(|(name, _)| self.moves(name))
+        {
+            let message = format!(
+                "Optimizer: no parameter is named `{network}` or `{network}.` and more; expected \
+                 `only` to name a network of the model"
+            );
+            return Err(Error::new(ErrorKind::Usage, message));
         }
         for (name, gradient) in gradients.iter().filter(|(name, _)| self.moves(name)) {
             let kept = [
