@@ -147,18 +147,23 @@ fn an_implicit_path_gives_way_to_the_score_at_second_order() {
 fn a_baseline_is_credited_to_earlier_sites_so_it_helps_at_second_order() {
     // The cost is 10 whatever is drawn, and the second site's baseline knows it. With the first site's
     // box on that baseline, the cross term of the Hessian is exactly 0 on every draw.
-    let model = |t: &Tape| {
-        let first = t.sample("first", Bernoulli::logits(t.param("a", 0.3)));
-        let second = t.sample_with(
-            "second",
-            Bernoulli::logits(t.param("b", -0.2) + 0.0 * first),
-            Score.baseline(10.0),
-        );
-        Ok(t.cost(second.max(10.0)))
-    };
-    assert_close(
-        &exact(model, Controls::new(), |t| hessian(t, &["a", "b"])).variance[1..],
-        &[0.0; 3],
-        1e-10,
-    );
+    for through_a_read in [false, true] {
+        let model = move |t: &Tape| {
+            let first = t.sample("first", Bernoulli::logits(t.param("a", 0.3)));
+            let first = if through_a_read { t.constant(first.item()?) } else { first };
+            let coin = Bernoulli::logits(t.param("b", -0.2) + 0.0 * first);
+            Ok(t.cost(t.sample_with("second", coin, Score.baseline(10.0)).max(10.0)))
+        };
+        let moments = exact(model, Controls::new(), |t| hessian(t, &["a", "b"]));
+        assert_close(&moments.variance[1..], &[0.0; 3], 1e-10);
+    }
+}
+
+#[test]
+fn a_baseline_gets_no_derivative_of_any_order() {
+    let t = Tape::new(0);
+    let b = t.sample("b", Bernoulli::logits(t.param("a", 0.3)));
+    t.baseline(b, t.param("guess", 2.0));
+    t.cost(b);
+    assert_close(&hessian(&t, &["a", "guess"]).unwrap()[1..], &[0.0; 3], 0.0);
 }

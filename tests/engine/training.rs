@@ -9,7 +9,8 @@ use crate::common::*;
 fn two_steps(mut optimizer: Optimizer) -> [f64; 2] {
     let mut t = Tape::new(0);
     [(); 2].map(|()| {
-        optimizer.step(&mut t, |t| Ok(t.cost(t.param("w", 1.0).square()))).unwrap();
+        let model = |t: &Tape| Ok(t.cost(t.param("w", 1.0).square() + 0.0 * t.param("other", 0.0)));
+        optimizer.step(&mut t, model).unwrap();
         t.params()["w"].item().unwrap()
     })
 }

@@ -184,6 +184,15 @@ fn weights_that_share_a_draw_are_refused() {
 }
 
 #[test]
+fn weights_that_share_a_draw_through_a_read_are_refused() -> Result<()> {
+    let t = Tape::new(0);
+    let b = t.sample("b", Bernoulli::logits(t.param("l", 0.3)).iid(&[3]));
+    t.cost((b * b.sum().item()?).log_mean_exp(0, Weighting::Vimco));
+    assert_mentions(&t.backward().unwrap_err().to_string(), &["more than its own draw", "`b`"]);
+    Ok(())
+}
+
+#[test]
 fn a_function_of_the_bound_is_refused() {
     for weighting in [Weighting::Dreg, Weighting::Vimco] {
         let message = refused(3, |_, z| z.log_mean_exp(0, weighting).square());

@@ -292,3 +292,17 @@ fn a_mixture_has_its_gradient_by_index_and_one_hot() {
             .rejects(&[1.14182049043, 0.166768022093, 0.635292058613]);
     }
 }
+
+#[test]
+fn two_sites_that_average_one_term_give_no_draw_a_negative_weight() -> Result<()> {
+    let mut t = Tape::new(0);
+    for _ in 0..200 {
+        let coin = Bernoulli::logits(t.param("l", 0.0));
+        let [a, b] = ["a", "b"].map(|name| t.sample_with(name, coin, LeaveOneOut::new(4)));
+        t.cost(t.param("w", 1.0) * a * b);
+        let average = t.backward()?["w"].item()?;
+        assert!((0.0..=1.0).contains(&average), "{average} is no average of zeros and ones");
+        t.reset();
+    }
+    Ok(())
+}

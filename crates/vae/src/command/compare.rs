@@ -118,7 +118,13 @@ impl Noise {
         let mut adam = Optimizer::adam(0.01).only("control");
         let mut gradient = || {
             bar.inc(1);
-            adam.step(&mut t, |t| report::declare_loss(t, racer, x.clone()))
+            let model = |t: &_| report::declare_loss(t, racer, x.clone());
+            if racer.objective().estimator == vae::Estimator::Relax {
+                return adam.step(&mut t, model);
+            }
+            let gradients = model(&t).and_then(|()| t.backward());
+            t.reset();
+            gradients
         };
         (0..SETTLING).try_for_each(|_| gradient().map(drop))?;
 
