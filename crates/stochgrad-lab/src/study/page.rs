@@ -39,7 +39,7 @@ impl Comparison {
         }
         report = report.heading("Comparison").table(&self.table());
         report = self.notes().iter().fold(report, |report, note| report.paragraph(note));
-        let histograms: Vec<_> = histograms(point).collect();
+        let histograms = histograms(point);
         if !histograms.is_empty() {
             report = report.heading(&format!("The estimates{place}"));
             report = report.paragraph(&format!("One estimate from each replicate below {KEPT}."));
@@ -109,18 +109,27 @@ fn series_name(rows: &[&Row]) -> String {
     name.join(" ") + if rows.iter().any(|row| row.is_biased()) { " (biased)" } else { "" }
 }
 
-/// For each entry whose estimates were kept, those of all the variants around the true value.
-fn histograms(point: &Point) -> impl Iterator<Item = Plot> {
-    point.entries().filter_map(|(name, index)| {
+/// More histograms than this hide one another.
+const MOST_OVERLAID: usize = 4;
+
+/// For each entry whose estimates were kept, those of the variants around the true value.
+fn histograms(point: &Point) -> Vec<Plot> {
+    let mut plots = Vec::new();
+    for (name, index) in point.entries() {
         let entry = point.name(Scope::Entry(name, index));
         let draws = |row: &Row| Some((row.title(), row.measured()?.draws.get(&entry)?.0.clone()));
-        let mut series = point.rows.iter().filter_map(draws).peekable();
-        series.peek()?;
-        let empty = Plot::new(&format!("Gradient in {entry}"), "estimate", "share of replicates");
-        let plot = series.fold(empty, |plot, (label, draws)| plot.histogram(&label, draws));
-        Some(match point.reference.gradient.get(name) {
-            Some(truth) => plot.mark("true value", truth[index].value),
-            None => plot,
-        })
-    })
+        let series: Vec<_> = point.rows.iter().filter_map(draws).collect();
+        for group in series.chunks(MOST_OVERLAID) {
+            let mut plot =
+                Plot::new(&format!("Gradient in {entry}"), "estimate", "share of replicates");
+            for (label, draws) in group {
+                plot = plot.histogram(label, draws.clone());
+            }
+            plots.push(match point.reference.gradient.get(name) {
+                Some(truth) => plot.mark("true value", truth[index].value),
+                None => plot,
+            });
+        }
+    }
+    plots
 }
