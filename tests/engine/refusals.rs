@@ -107,13 +107,17 @@ fn the_same_jump_is_refused_when_the_draw_hides_inside_an_op() {
         fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
             Ok(x[0].map(|x| f64::from(x > self.0)))
         }
+        // A black box would be refused whatever it held.
+        fn smoothness(&self, _: usize) -> stochgrad::extend::Smoothness {
+            stochgrad::extend::Smoothness::Jump
+        }
     }
     let t = Tape::new(0);
     let theta = t.param("theta", 0.3);
     let eps = t.sample_with("eps", Normal::new(0.0, 1.0), Score).item().unwrap();
     let (step, line) = (theta.apply(Above(eps), &[]), line!());
     t.cost(step);
-    assert_refused(t.backward(), Bias, line, &["`above`", "`theta`"]);
+    assert_refused(t.backward(), Bias, line, &["the jump of `above`", "`theta`"]);
 }
 
 #[test]

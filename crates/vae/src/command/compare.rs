@@ -122,9 +122,12 @@ impl Noise {
             if racer.objective().estimator == vae::Estimator::Relax {
                 return adam.step(&mut t, model);
             }
-            let gradients = model(&t).and_then(|()| t.backward());
+            let gradients = model(&t).and_then(|()| t.backward())?;
+            if !gradients.cost().is_finite() {
+                t.expect_finite()?;
+            }
             t.reset();
-            gradients
+            Ok(gradients)
         };
         (0..SETTLING).try_for_each(|_| gradient().map(drop))?;
 
