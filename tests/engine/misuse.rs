@@ -168,7 +168,7 @@ fn abuse<T: Float>(calls: &[[usize; 4]], control: usize) -> bool {
     });
     let model = |t: &Tape<T>| {
         let mut vars = vec![t.param("p", 0.3), t.param("q", [0.3, 0.7])];
-        vars.extend((control.is_multiple_of(61)).then(|| other.constant(1.0)));
+        vars.extend(control.is_multiple_of(61).then(|| other.constant(1.0)));
         for &codes in calls {
             vars.extend(call(t, &vars, codes));
         }

@@ -106,10 +106,14 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
                     scores.extend(found);
                 }
                 Err(error) if error.kind() != ErrorKind::Domain => return Err(error.into()),
-                Err(_) if part.len() == 1 => scores.push(RowScore::OVERFLOW),
-                Err(_) => parts.extend(part.chunks(part.len().div_ceil(2)).rev()),
+                Err(_) => {
+                    t.reset();
+                    match part.len() {
+                        1 => scores.push(RowScore::OVERFLOW),
+                        len => parts.extend(part.chunks(len.div_ceil(2)).rev()),
+                    }
+                }
             }
-            t.reset();
             watch(scores.len());
         }
         let variances: Vec<_> = squares.iter().zip(means).map(|(s, m)| s - m * m).collect();
@@ -132,7 +136,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         }
     }
 
-    /// The reconstruction and the log-likelihood of each row of `x`.
+    /// The reconstruction and the log-likelihood of each row of `x`. It leaves the tape empty.
     fn importance_sample(
         &self,
         t: &mut Tape<T>,
@@ -143,9 +147,6 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         let empty = RowScore { log_likelihood: f64::NEG_INFINITY, ..RowScore::default() };
         let mut scores = vec![empty; x.shape()[0]];
         for done in (0..draws).step_by(step) {
-            if done > 0 {
-                t.reset();
-            }
             let (k, x) = (step.min(draws - done), t.constant(x.clone()));
             let q = latent.posterior(self.vae.encoder_output(t, x))?;
             let z = t.sample("z", q.iid(&[k]));
@@ -159,6 +160,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
                 score.reconstruction += share * log_p;
                 score.log_likelihood = log_add(score.log_likelihood, share.ln() + bound);
             }
+            t.reset();
         }
         Ok(scores)
     }

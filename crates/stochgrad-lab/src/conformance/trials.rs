@@ -24,9 +24,10 @@ pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
     let (draws, log_prob) = (Rows::peek(chart.coordinates(x))?, dist.log_prob(x));
     t.cost(log_prob);
     let gradients = subject.gradients(&t)?;
-    let has_path = t.explain()?.sites()[0].is_open();
+    let explanation = t.explain()?;
+    let has_path = explanation.sites()[0].is_open();
     // A `stop_gradient` in `log_prob` leaves a score of 0, whose mean would pass.
-    let cuts = t.backward()?.labels().len();
+    let cuts = explanation.labels().len();
     let mut findings = vec![
         finite("finite: log_prob", &[Rows::peek(log_prob)?]),
         finite("finite: gradient", &gradients),

@@ -30,18 +30,7 @@ fn declare(t: &Tape, latent: Latent, objective: &Objective, kl_weight: f64) -> R
 fn verdict(latent: Latent, objective: &Objective, kl_weight: f64) -> Verdict {
     let check = Check::new(|t| declare(t, latent, objective, kl_weight));
     // Exact where that is cheap. A tighter tolerance costs the noisiest estimators minutes of draws.
-    let s = std::time::Instant::now(); //TMP
-    let findings = check.max_runs(2000).tolerance(0.1).run().unwrap();
-    eprintln!(
-        "{latent} {} {} {:?} {:?} {:?} {}",
-        objective.estimator,
-        objective.k,
-        s.elapsed(),
-        findings.verdict(),
-        findings.method(),
-        findings.draws()
-    ); //TMP
-    findings.verdict()
+    check.max_runs(2000).tolerance(0.1).run().unwrap().verdict()
 }
 
 fn assert_each_unbiased_estimator_passes(latent: Latent) {
