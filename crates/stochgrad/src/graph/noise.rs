@@ -43,6 +43,13 @@ impl Key {
         Self(mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(ELEMENT_STEP))))
     }
 
+    /// The family beneath one call for noise, whose children are calls again. Keys are paths of
+    /// indices, so without a step that no byte, occurrence or call can be, its calls would be those
+    /// of a name one byte longer.
+    pub fn nested(self) -> Self {
+        self.child(1 << 63)
+    }
+
     /// The family that belongs to both a replicate and a site.
     #[inline(always)]
     pub fn join(self, other: Self) -> Self {
@@ -292,6 +299,28 @@ mod tests {
             assert_eq!(x, -key.stream(i, true).normal());
         }
         assert!(block.iter().any(|&x| x > 3.7) && block.iter().any(|&x| x < -3.7));
+    }
+
+    /// A name, an occurrence and a call are one path of small numbers, and so is a longer name.
+    #[test]
+    fn no_two_calls_for_noise_share_a_stream() {
+        let bytes = ["\0", "\u{1}", "0", "1"];
+        let mut names = vec![String::new(), "z".to_owned()];
+        for shorter in 0..2 * (1 + 4 + 16 + 64) {
+            names.extend(bytes.map(|byte| format!("{}{byte}", names[shorter])));
+        }
+        let mut keys = Vec::new();
+        for (name, occurrence) in names.iter().flat_map(|name| (0..50).map(move |n| (name, n))) {
+            for call in (0..3).map(|call| Key::of_name(name).child(occurrence).child(call)) {
+                let nested = (0..3).map(|index| call.nested().child(index));
+                let deeper = nested.clone().flat_map(|key| [0, 1].map(|i| key.nested().child(i)));
+                keys.extend([call].into_iter().chain(nested).chain(deeper).map(|key| key.0));
+            }
+        }
+        let count = keys.len();
+        keys.sort_unstable();
+        keys.dedup();
+        assert!(count > 1_000_000 && keys.len() == count, "{} of {count} differ", keys.len());
     }
 
     #[test]

@@ -120,11 +120,11 @@ impl<'t> Draw<'t> {
         Self { var: x, order: usize::MAX }
     }
 
-    /// The value of `x` with the first derivative of `path`, which has the same shape. A second
-    /// derivative then takes the score function, or is an error.
+    /// The value of `x` with the first derivative of `path`, which broadcasts to its shape. A
+    /// second derivative then takes the score function, or is an error.
     #[track_caller]
     pub fn first_order(x: Var<'t>, path: Var<'t>) -> Self {
-        let inputs = [x.id, x.core.own(path.into()).id];
+        let inputs = [x.id, x.core.own(path.into()).broadcast(&x.dims()).id];
         Self { var: x.core.pass(Kind::Pass(Pass::Through), &inputs, x.core.line()), order: 1 }
     }
 }
@@ -166,7 +166,7 @@ impl<'t> Noise<'t> {
 
     /// Independent noise of another shape, which must start with the same batch axes.
     pub fn reshaped(&self, shape: &[usize]) -> Self {
-        Self::new(self.core, self.next_key(), shape, self.mirrored)
+        Self::new(self.core, self.next_key().nested(), shape, self.mirrored)
     }
 
     /// Standard normal noise.
