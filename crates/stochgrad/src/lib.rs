@@ -23,7 +23,8 @@
 //! ```
 //!
 //! The promise assumes that derivatives are integrable, that no pathwise draw crosses a pole, that no
-//! probability or rate sits exactly on its boundary, and that peeked values are only printed.
+//! parameter sits exactly on a boundary or a kink, that all noise comes from `sample`, and that peeked
+//! values are only printed.
 //!
 //! [`prelude`] has all that a model needs, [`extend`] what a new op, distribution or estimator needs,
 //! and [`inspect`] what a tape can tell about itself.

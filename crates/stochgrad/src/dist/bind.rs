@@ -188,7 +188,9 @@ impl<'t> Bound<'t> {
     pub fn density(&self, x: Var<'t>) -> Var<'t> {
         let log_prob = self.core.within(self.scope(self.core.line()), || {
             let (base, log_jacobian) = self.untransform(x);
+            let reads = self.core.reads_so_far();
             let log_prob = self.core.own(self.law.rule.log_prob(self.own(), base).into());
+            let log_prob = log_prob.given_reads(reads);
             log_jacobian.map_or(log_prob, |log_jacobian| log_prob.stretched(log_jacobian))
         });
         if self.shape.is_empty() && x.rank() == 0 && log_prob.rank() == 0 {

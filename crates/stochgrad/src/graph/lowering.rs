@@ -215,6 +215,8 @@ pub(crate) struct Lowering {
     pub additions: Additions,
     /// The seeds of the first-order estimate: costs, score terms and corrections.
     pub seeds: Vec<Seed>,
+    /// From the second order on, the ops whose inputs sit exactly on a kink: the first of each line.
+    pub kinks: Vec<NodeId>,
 }
 
 /// A surrogate, or a derivative of one.

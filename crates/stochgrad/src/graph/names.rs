@@ -38,6 +38,10 @@ impl Names {
         NameId(self.last)
     }
 
+    pub fn find(&self, text: &str) -> Option<&Name> {
+        self.ids.get(text).map(|&id| &self[id])
+    }
+
     fn find_or_add(&mut self, text: &str) -> NameId {
         if let Some(&id) = self.ids.get(text) {
             return id;

@@ -132,6 +132,8 @@ impl Flags {
     pub const WIDE: Self = Self(4);
     /// Its op holds data, and was made after a continuous draw was read, so may hold that draw.
     pub const CAPTURES: Self = Self(8);
+    /// Its shape may follow a value, as that of a user's filter does.
+    pub const RAGGED: Self = Self(16);
 
     #[inline]
     pub fn has(self, flag: Self) -> bool {

@@ -3,8 +3,6 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::{Key, Line, NameId, NodeId};
 
 /// A site's place in the order of drawing.
@@ -68,31 +66,4 @@ pub(crate) struct Cost {
 pub(crate) struct Read {
     pub node: NodeId,
     pub line: Line,
-}
-
-/// Moving averages by site, each as a weighted sum and its total weight, so that it starts unbiased.
-#[derive(Clone, Default)]
-pub(crate) struct Averages(FxHashMap<Key, (f64, f64)>);
-
-impl Averages {
-    pub fn get(&self, key: Key) -> f64 {
-        self.0.get(&key).map_or(0.0, |(sum, weight)| sum / weight)
-    }
-
-    pub fn to_list(&self) -> Vec<(u64, [f64; 2])> {
-        let mut list: Vec<_> = self.0.iter().map(|(key, &state)| (key.0, state.into())).collect();
-        list.sort_by_key(|&(key, _)| key);
-        list
-    }
-
-    pub fn from_list(list: &[(u64, [f64; 2])]) -> Self {
-        Self(list.iter().map(|&(key, state)| (Key(key), state.into())).collect())
-    }
-
-    pub fn update(&mut self, key: Key, decay: f64, x: f64) {
-        if x.is_finite() {
-            let (sum, weight) = self.0.entry(key).or_default();
-            (*sum, *weight) = (decay * *sum + x, decay * *weight + 1.0);
-        }
-    }
 }

@@ -6,10 +6,11 @@ use rustc_hash::FxHashSet;
 use stochgrad_tensor::{Float, Result};
 
 use super::corrections::belongs;
+use super::labels::{labels, notes};
 use super::lower;
-use crate::graph::{Fit, Lowering, Mark, NodeId, Seed, Value};
-use crate::sweep::{Adjoints, Gradients, Keep, Label, LabelKind, Routes};
-use crate::tape::{Bias, Core, Recording, Tape};
+use crate::graph::{Fit, Lowering, NodeId, Seed, Value};
+use crate::sweep::{Adjoints, Gradients, Keep, Routes};
+use crate::tape::{Core, Recording, Tape};
 
 impl<T: Float> Tape<T> {
     /// One estimate of the gradient of the expected sum of the costs, for every parameter.
@@ -30,16 +31,13 @@ impl<T: Float> Tape<T> {
 
     /// The gradients that `seeds` give the parameters, through the gates of `lowering`.
     pub(super) fn sweep(&self, lowering: &Lowering, seeds: &[Seed]) -> Result<Gradients<T>> {
-        let adjoints = Adjoints::sweep(
-            &self.core,
-            &Routes::to_params(&lowering.resolution.decisions),
-            seeds,
-            Keep::Leaves,
-        )?;
+        let routes = Routes::to_params(&self.core.recording(), &lowering.resolution.decisions);
+        let adjoints = Adjoints::sweep(&self.core, &routes, seeds, Keep::Leaves)?;
         let recording = self.core.recording();
         let mut gradients = Gradients {
             cost: self.core.total_cost()?,
             labels: labels(&recording, lowering),
+            notes: notes(&self.core, lowering),
             ..Gradients::default()
         };
         for &(name, node) in &recording.params {
@@ -101,40 +99,4 @@ fn fit_gradients(core: &Core, lowering: &Lowering) -> Result<Vec<(Arc<str>, Valu
         }
     }
     Ok(gradients)
-}
-
-/// Each choice of the user's that may bias the estimate, once for each name.
-pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
-    let mut labels = Vec::new();
-    if lowering.resolution.reach.is_empty() {
-        return labels;
-    }
-    for &(name, node) in &recording.params {
-        if let Some(cut) = lowering.resolution.reach(node).node(Mark::Cut) {
-            let name = recording.names[name].text.clone();
-            labels.push(Label {
-                kind: LabelKind::Cut,
-                name,
-                estimator: String::new(),
-                line: recording[cut].line,
-            });
-        }
-    }
-    let mut seen = FxHashSet::default();
-    for site in &recording.sites {
-        let is_biased =
-            !site.forced && site.auxiliary.is_none() && site.estimator.bias() == Bias::Biased;
-        let kinds = [
-            (LabelKind::Biased, is_biased),
-            (LabelKind::Forced, site.forced),
-            (LabelKind::Fixed, site.fixed.is_some()),
-        ];
-        for (kind, _) in
-            kinds.into_iter().filter(|&(kind, holds)| holds && seen.insert((kind, site.name)))
-        {
-            let name = recording.names[site.name].text.clone();
-            labels.push(Label { kind, name, estimator: site.estimator.name(), line: site.line });
-        }
-    }
-    labels
 }

@@ -44,9 +44,10 @@ pub(super) fn collect(
             let blame =
                 |error: Error| if error.kind() == ErrorKind::Bias { error } else { error.at(line) };
             if decision.scored {
+                let reads = core.reads_so_far();
                 let own = estimator.baseline(&site).map_err(blame)?;
                 let own = own.map(|own| Baseline {
-                    node: core.own(own.into()).id,
+                    node: core.own(own.into()).given_reads(reads).id,
                     line,
                     reads_before: 0,
                     network: None,
@@ -186,7 +187,7 @@ impl<'t> Site<'_, 't> {
         self.stage()?.additions.borrow_mut().updates.push(update);
         Ok(self.core.leaf(
             Kind::Average(key),
-            Value::number(self.core.averages.get(key), true),
+            Value::number(self.core.averages.mean(key, self.core.replicate), true),
             self.core.line(),
         ))
     }

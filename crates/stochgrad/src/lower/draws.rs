@@ -100,9 +100,13 @@ impl<T: Float> Tape<T> {
 
 fn records(core: &Core, keep: impl Fn(&SiteId) -> bool) -> Result<Vec<DrawRecord>> {
     let (count, end) = (core.recording().sites.len(), core.recording().end());
+    let (reads, after_reads) = (core.recording().reads.len(), core.recording().after_reads);
     core.status()?;
     let draws = (0..count).map(SiteId::new).filter(keep).map(|site| record(core, site)).collect();
-    core.recording_mut().truncate(end);
+    let recording = &mut *core.recording_mut();
+    recording.truncate(end);
+    recording.reads.truncate(reads);
+    recording.after_reads = after_reads;
     draws
 }
 

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Float, Result};
 
-use super::backward::labels;
 use super::faults::Faults;
-use super::{credit, lower};
+use super::{credit, labels, lower, notes};
 use crate::graph::{Credit, Decision, Line, Reason, SiteId};
 use crate::sweep::Label;
 use crate::tape::{Bias, Core, Gate, Recording, Tape};
@@ -35,6 +34,7 @@ impl<T: Float> Tape<T> {
 pub struct Explanation {
     sites: Vec<SiteExplanation>,
     labels: Vec<Label>,
+    notes: Vec<String>,
 }
 
 /// The terms of a tape, which all its sites share.
@@ -105,7 +105,8 @@ fn explain(core: &Core, order: usize, line: Line) -> Result<Explanation> {
         takes_all: site.total_credit && decision.scored,
         terms: terms.clone(),
     });
-    Ok(Explanation { sites: sites.collect(), labels: labels(&recording, &lowering) })
+    let (labels, notes) = (labels(&recording, &lowering), notes(core, &lowering));
+    Ok(Explanation { sites: sites.collect(), labels, notes })
 }
 
 /// A line by its file's last name, to keep the table narrow.
@@ -304,7 +305,8 @@ impl fmt::Display for Explanation {
                 "The estimate may be biased:"
             }
         )?;
-        self.labels.iter().try_for_each(|label| write!(f, "\n  {label}"))
+        self.labels.iter().try_for_each(|label| write!(f, "\n  {label}"))?;
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote: {note}"))
     }
 }
 

@@ -30,7 +30,7 @@ fn expect_finite(core: &Core, line: Line) -> Result<()> {
     {
         return Err(bad_value(&core.recording(), bad));
     }
-    let routes = Routes::to_params(&lowering.resolution.decisions);
+    let routes = Routes::to_params(&core.recording(), &lowering.resolution.decisions);
     let adjoints = Adjoints::sweep(core, &routes, &lowering.seeds, Keep::All)?;
     let recording = core.recording();
     let adjoint_is_bad =

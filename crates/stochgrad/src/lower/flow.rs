@@ -96,7 +96,7 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     pub fn flow(&self) -> Result<Vec<FlowNode>> {
         let lowering = lower(&self.core, 1, self.core.line())?;
-        let routes = Routes::to_params(&lowering.resolution.decisions);
+        let routes = Routes::to_params(&self.core.recording(), &lowering.resolution.decisions);
         let sweep = |seeds: &[Seed]| Adjoints::sweep(&self.core, &routes, seeds, Keep::All);
         let (costs, sites): (Vec<_>, Vec<_>) =
             lowering.seeds.iter().copied().partition(|seed| seed.site.is_none());

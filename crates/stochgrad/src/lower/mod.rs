@@ -21,6 +21,8 @@ mod flow;
 mod grad;
 mod hessian;
 mod isolate;
+mod kinks;
+mod labels;
 mod layout;
 mod marginal;
 mod resolve;
@@ -40,8 +42,9 @@ pub use isolate::IsolatedOp;
 pub use marginal::Marginal;
 pub use what_if::Outcome;
 
-pub(crate) use backward::{Network, labels};
+pub(crate) use backward::Network;
 pub(crate) use corrections::belongs;
+pub(crate) use labels::{labels, notes};
 
 use crate::graph::{Additions, Credit, Line, Lowering, NodeId, Seed};
 use crate::tape::{Core, Recording};
@@ -86,7 +89,9 @@ pub(crate) fn lower(core: &Core, order: usize, line: Line) -> Result<Arc<Lowerin
             seeds.extend(score::seeds(core, &resolution, &credited, &additions));
             seeds.extend(&additions.corrections);
         }
-        core.status().map(|()| Arc::new(Lowering { order, resolution, credit, additions, seeds }))
+        let kinks = if order > 1 { kinks::find(core, &resolution)? } else { Vec::new() };
+        core.status()?;
+        Ok::<_, Error>(Arc::new(Lowering { order, resolution, credit, additions, seeds, kinks }))
     })?;
     core.recording_mut().lowerings.push(lowering.clone());
     Ok(lowering)

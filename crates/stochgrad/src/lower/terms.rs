@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use crate::graph::{Factor, NodeId};
+use crate::graph::{Factor, Flags, NodeId};
 use crate::ops::{Add, Div, Mul, Neg, Reshape, Sub, Sum, Tabled};
 use crate::tape::{Core, Recording, Var};
 
@@ -47,7 +47,8 @@ enum Step {
 /// The inputs whose sums make up the sum of `id`, if it is linear in them.
 fn pieces(recording: &Recording, id: NodeId) -> Option<SmallVec<[(NodeId, Step); 2]>> {
     let node = &recording[id];
-    node.last_site?;
+    // How often an input is broadcast must not depend on a draw.
+    node.last_site.filter(|_| !node.flags.has(Flags::RAGGED))?;
     let (rule, inputs) = (node.rule()?, &node.inputs);
     // An input that is broadcast counts once for each of its copies.
     let copies = |input: usize, sign: f64| {

@@ -93,9 +93,8 @@ impl Registers {
             let x: SmallVec<[_; 8]> = inputs.iter().map(|&x| &self.values[x]).collect();
             program[id].evaluate(&x, spare, replicates).ok()?
         };
-        // A user's op may change its shape with its values, and then only a tape can go on.
-        let fits = !matches!(action, Action::Other(_)) || *value.shape() == **shape;
-        fits.then(|| self.store(id, value))
+        self.store(id, value);
+        Some(())
     }
 
     fn store(&mut self, id: Id, value: Value) {

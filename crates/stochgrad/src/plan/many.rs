@@ -7,7 +7,7 @@ use stochgrad_tensor::{Float, Result};
 use super::Plan;
 use super::lanes::{self, MOST_LANES};
 use super::machine::Machine;
-use super::program::{Leaf, Program, Width};
+use super::program::{Program, Width};
 use crate::graph::{Key, Value};
 
 /// The results of some consecutive replicates. See [`Plan::run_many`].
@@ -141,7 +141,7 @@ impl<T: Float> Plan<T> {
         // Spare lanes repeat the last replicate, so that they fail only if it does.
         keys.clear();
         keys.extend((0..lanes).map(|lane| state.key(first + lane.min(len - 1) as u64)));
-        if widened.run(&|leaf, shape| state.leaf(leaf, shape), keys, outputs).is_none() {
+        if widened.run(&state.leaves(first), keys, outputs).is_none() {
             return Ok(false);
         }
         (block.first, block.len, block.stride) = (first, len, lanes);
@@ -166,8 +166,8 @@ impl<T: Float> Plan<T> {
     }
 
     fn cost(&mut self) -> Result<f64> {
-        let (key, state) = (self.state.advance(), &self.state);
-        let leaves = |leaf: &Leaf, shape: &[usize]| state.leaf(leaf, shape);
+        let (replicate, state) = (self.state.advance(), &self.state);
+        let (leaves, key) = (state.leaves(replicate), state.key(replicate));
         let Batcher { machine, outputs, .. } = &mut self.forward;
         match machine.run(&leaves, &[key], outputs).and_then(|()| outputs.pop()) {
             Some(cost) => Ok(cost.get(0)),

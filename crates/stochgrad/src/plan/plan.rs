@@ -11,7 +11,7 @@ use super::many::Batcher;
 use super::program::Leaf;
 use super::trace::{Compiled, Trace};
 use crate::graph::{Averages, Key, Update, Value};
-use crate::lower::{Network, labels};
+use crate::lower::{Network, labels, notes};
 use crate::sweep::Gradients;
 use crate::tape::{Params, Tape, Var};
 
@@ -49,7 +49,7 @@ pub struct Plan<T: Float = f64> {
     observed: Vec<f64>,
     watched: Vec<Tensor<T>>,
     /// The replicate of the last run.
-    last: Option<Key>,
+    last: Option<u64>,
     outputs: Vec<Value>,
 }
 
@@ -68,17 +68,19 @@ impl<T: Float> State<T> {
         self.seed.child(replicate)
     }
 
-    /// Moves on by a replicate, and gives the key of the one that it leaves.
-    pub fn advance(&mut self) -> Key {
-        let key = self.key(self.replicate);
-        self.replicate = self.replicate.wrapping_add(1);
-        key
+    /// Moves on by a replicate, and gives the one that it leaves.
+    pub fn advance(&mut self) -> u64 {
+        let next = self.replicate.wrapping_add(1);
+        std::mem::replace(&mut self.replicate, next)
     }
 
-    pub fn leaf(&self, leaf: &Leaf, shape: &[usize]) -> Result<Value> {
-        match leaf {
+    /// The values of the leaves in `replicate`.
+    pub fn leaves(&self, replicate: u64) -> impl Fn(&Leaf, &[usize]) -> Result<Value> {
+        move |leaf, shape| match leaf {
             Leaf::Input(input) => Ok(self.inputs[*input].1.clone()),
-            Leaf::Average(key) => Ok(Value::number(self.averages.get(*key), size_of::<T>() == 8)),
+            Leaf::Average(key) => {
+                Ok(Value::number(self.averages.mean(*key, replicate), size_of::<T>() == 8))
+            }
             Leaf::Param(name) => match self.params.get(name)? {
                 value if value.shape() == shape => Ok(Value::of(value.clone())),
                 value => {
@@ -121,8 +123,7 @@ impl<T: Float> Tape<T> {
         let (plan, line) = (self.plan(&model)?, Location::caller());
         let next = self.replicate().wrapping_add(1);
         let second = Trace::new(self, next, |t| model(t).map(|()| Vec::new()), line)?;
-        let leaves = |leaf: &Leaf, shape: &[usize]| plan.state.leaf(leaf, shape);
-        plan.with_trace(|trace| trace.expect_same(&second, &leaves, line))?;
+        plan.with_trace(|trace| trace.expect_same(&second, &plan.state.leaves(next), line))?;
         Ok(plan)
     }
 }
@@ -139,6 +140,7 @@ impl<T: Float> Plan<T> {
                 values: declared.iter().map(|(name, _)| (name, Tensor::default())).collect(),
                 cost: 0.0,
                 labels: labels(&recording, &trace.lowering),
+                notes: notes(&trace.tape.core, &trace.lowering),
                 fitted: networks.into_iter().flat_map(|network| network.names).collect(),
             }
         };
@@ -167,17 +169,17 @@ impl<T: Float> Plan<T> {
     /// One estimate of the gradient, as [`Tape::backward`] gives it. The plan moves on to the next
     /// replicate, even after an error. Once it is warm, it allocates nothing.
     pub fn run(&mut self) -> Result<&Gradients<T>> {
-        for (update, x) in self.updates.iter().zip(self.observed.drain(..)) {
-            self.state.averages.update(update.key, update.decay, x);
+        if let Some(last) = self.last {
+            learn(&mut self.state.averages, &self.updates, last, self.observed.drain(..));
         }
         // The last results go back to the pool first, so that this run can write to their buffers.
         self.gradients.values.iter_mut().for_each(|(_, gradient)| *gradient = Tensor::default());
         self.watched.clear();
-        let (key, state) = (self.state.advance(), &self.state);
-        self.last = Some(key);
-        let leaves = |leaf: &Leaf, shape: &[usize]| state.leaf(leaf, shape);
+        let (replicate, state) = (self.state.advance(), &self.state);
+        self.last = Some(replicate);
+        let (leaves, key) = (state.leaves(replicate), state.key(replicate));
         if self.whole.machine.run(&leaves, &[key], &mut self.outputs).is_none() {
-            self.outputs = self.replayed(key, |trace| trace.outputs())?;
+            self.outputs = self.replayed(replicate, |trace| trace.outputs())?;
         }
         let mut outputs = self.outputs.drain(..);
         self.gradients.cost = outputs.next().map_or(0.0, |cost| cost.get(0));
@@ -198,7 +200,7 @@ impl<T: Float> Plan<T> {
     /// [`run`](Self::run) is NaN or infinite. It replays that run on a tape, so call it before any
     /// parameter or input changes.
     pub fn expect_finite(&self) -> Result<()> {
-        self.last.map_or(Ok(()), |key| self.replayed(key, |trace| trace.tape.expect_finite()))
+        self.last.map_or(Ok(()), |last| self.replayed(last, |trace| trace.tape.expect_finite()))
     }
 
     /// Replaces the [`input`](Tape::input) `name` by a value of the same shape.
@@ -250,10 +252,10 @@ impl<T: Float> Plan<T> {
     /// [`Tape::moving_averages`], as the next run will find them.
     pub fn moving_averages(&self) -> Vec<(u64, [f64; 2])> {
         let mut averages = self.state.averages.clone();
-        for (update, &x) in self.updates.iter().zip(&self.observed) {
-            averages.update(update.key, update.decay, x);
+        if let Some(last) = self.last {
+            learn(&mut averages, &self.updates, last, self.observed.iter().copied());
         }
-        averages.to_list()
+        averages.to_list(self.state.replicate)
     }
 
     /// The replicate that the next run takes.
@@ -261,7 +263,7 @@ impl<T: Float> Plan<T> {
         self.state.replicate
     }
 
-    /// Makes this the replicate that the next run takes.
+    /// Makes this the replicate that the next run takes, as [`Tape::reset_to`] does.
     pub fn reset_to(&mut self, replicate: u64) {
         self.state.replicate = replicate;
     }
@@ -272,10 +274,10 @@ impl<T: Float> Plan<T> {
     }
 
     /// Asks the trace a question, once it has replayed a whole replicate.
-    fn replayed<R>(&self, key: Key, ask: impl FnOnce(&Trace<T>) -> Result<R>) -> Result<R> {
+    fn replayed<R>(&self, replicate: u64, ask: impl FnOnce(&Trace<T>) -> Result<R>) -> Result<R> {
         self.with_trace(|trace| {
             let end = trace.tape.core.recording().end();
-            trace.replay(&|leaf, shape| self.state.leaf(leaf, shape), key, end)?;
+            trace.replay(&self.state.leaves(replicate), self.state.key(replicate), end)?;
             ask(trace)
         })
     }
@@ -285,6 +287,18 @@ impl<T: Float> Plan<T> {
         let result = body(&mut trace);
         trace.hollow();
         result
+    }
+}
+
+/// Teaches each moving average the cost that it saw in `replicate`.
+fn learn(
+    averages: &mut Averages,
+    updates: &[Update],
+    replicate: u64,
+    costs: impl Iterator<Item = f64>,
+) {
+    for (update, cost) in updates.iter().zip(costs) {
+        averages.update(update.key, replicate, update.decay, cost);
     }
 }
 

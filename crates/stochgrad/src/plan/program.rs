@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use stochgrad_tensor::kernel::{self, Shape};
-use stochgrad_tensor::{Float, Result, Tensor};
+use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use crate::graph::{Check, Key, Random, Value, with_tensor};
 use crate::tape::{Block, Kernels, MOST_INPUTS, Rule, Table};
@@ -180,7 +180,9 @@ impl Instruction {
             Action::Sum => x[0].clone().sum_to(shape),
             Action::Matmul(transposed) if wide => product::<f64>(x, *transposed, owned(2)),
             Action::Matmul(transposed) => product::<f32>(x, *transposed, owned(2)),
-            Action::Other(rule) => rule.value(x, wide),
+            Action::Other(rule) => {
+                rule.value(x, wide).and_then(|value| expect_shape(rule.name(), value, shape))
+            }
             Action::NoiseInLanes(random) => random.draw_lanes(replicates, shape),
             Action::EachLane(inner, has_lanes) => self.each_lane(inner, has_lanes, x, replicates),
         }
@@ -208,6 +210,20 @@ impl Instruction {
         }
         Ok(Value::Double(out))
     }
+}
+
+/// Refuses a value whose shape is not the one that was traced: the rest of the plan has that one
+/// built in, as the divisor of a mean, say.
+pub(super) fn expect_shape(op: &str, value: Value, traced: &[usize]) -> Result<Value> {
+    if value.shape() == traced {
+        return Ok(value);
+    }
+    let message = format!(
+        "{op}: a value of shape {:?}; expected {traced:?}, as when the plan was traced. Pad it to \
+         one shape and mask the rest, or use the eager tape",
+        value.shape()
+    );
+    Err(Error::new(ErrorKind::Unsupported, message))
 }
 
 fn product<T: Float>(x: &[&Value], [ta, tb]: [bool; 2], sum: Option<Value>) -> Result<Value> {

@@ -5,23 +5,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use stochgrad_tensor::kernel::Shape;
 use stochgrad_tensor::{Error, ErrorKind, Float, Result};
 
 use super::machine::Leaves;
 use super::products::fold_products;
-use super::program::{Id, Leaf, Program};
+use super::program::{Id, Leaf, Program, expect_shape};
 use super::translate::Translator;
 use crate::graph::{Key, Line, Lowering, NodeId, Value};
 use crate::lower::{Network, lower};
 use crate::sweep::{Gradients, Routes};
-use crate::tape::{Kind, Recording, Tape, Var};
+use crate::tape::{Kind, Recording, Rule, Tape, Var};
 
 pub(super) struct Trace<T> {
     pub tape: Tape<T>,
     pub lowering: Arc<Lowering>,
     pub watched: Vec<NodeId>,
-    /// Each node that a run loads, in order, with its shape.
-    leaves: Vec<(NodeId, Leaf, Vec<usize>)>,
+    /// Each node that a run loads, in order.
+    leaves: Vec<(NodeId, Leaf)>,
+    /// By node, the shape that it was traced with.
+    shapes: Vec<Shape>,
 }
 
 /// What a trace compiles to.
@@ -50,7 +53,10 @@ impl<T: Float> Trace<T> {
         let watched = model(&tape)?.into_iter().map(|x| tape.core.own(x.into()).id).collect();
         expect_no_read(&tape.core.recording())?;
         let lowering = lower(&tape.core, 1, line)?;
-        Ok(Self { tape, lowering, watched, leaves: Vec::new() })
+        expect_no_read(&tape.core.recording())?;
+        let shapes =
+            tape.core.recording().nodes.iter().map(|node| node.value.shape().into()).collect();
+        Ok(Self { tape, lowering, watched, leaves: Vec::new(), shapes })
     }
 
     pub fn compile(&mut self) -> Result<Compiled> {
@@ -67,7 +73,7 @@ impl<T: Float> Trace<T> {
             let named = |&(name, node)| (recording.names[name].text.clone(), node);
             recording.params.iter().map(named).unzip()
         };
-        let routes = Routes::to_params(&lowering.resolution.decisions);
+        let routes = Routes::to_params(&core.recording(), &lowering.resolution.decisions);
         let adjoints = translator.sweep(&routes, &lowering.seeds, &params)?;
         let mut gradients: BTreeMap<Arc<str>, Id> = names.into_iter().zip(adjoints).collect();
         let networks = Network::all(&core.recording(), &lowering.additions.fits);
@@ -76,7 +82,6 @@ impl<T: Float> Trace<T> {
             let adjoints = translator.sweep(&routes, &network.seeds, &network.params)?;
             gradients.extend(network.names.into_iter().zip(adjoints));
         }
-        expect_no_read(&core.recording())?;
 
         let rest = self.reported().map(|node| translator.id(node));
         let outputs: Vec<Id> =
@@ -109,17 +114,17 @@ impl<T: Float> Trace<T> {
         recording.error = None;
         let (mut loads, mut checks_done) = (self.leaves.iter().peekable(), 0);
         for index in 0..end.index() {
-            let node = &recording.nodes[index];
-            let value = match loads.next_if(|(id, ..)| id.index() == index) {
-                Some((_, leaf, shape)) => {
-                    leaves(leaf, shape).map_err(|error| error.at(node.line))?
-                }
+            let (node, shape) = (&recording.nodes[index], &self.shapes[index]);
+            let value = match loads.next_if(|(id, _)| id.index() == index) {
+                Some((_, leaf)) => leaves(leaf, shape),
                 None => {
                     let x: SmallVec<[_; 4]> =
                         node.inputs.iter().map(|&x| &recording[x].value).collect();
-                    node.recompute(&x, replicate)?
+                    let name = node.rule().map_or("", Rule::name);
+                    expect_shape(name, node.recompute(&x, replicate)?, shape)
                 }
             };
+            let value = value.map_err(|error| error.at(node.line))?;
             recording.nodes[index].value = value;
             let due = |(_, at): &&(_, NodeId)| at.index() <= index + 1;
             while let Some((check, _)) = recording.checks.get(checks_done).filter(due) {
@@ -166,12 +171,13 @@ impl<T: Float> Trace<T> {
     }
 }
 
-fn expect_no_read(recording: &Recording) -> Result<()> {
+pub(super) fn expect_no_read(recording: &Recording) -> Result<()> {
     recording.status()?;
-    let Some(read) = recording.reads.first() else { return Ok(()) };
+    let in_a_rule = recording.rule_reads.first().map(|(read, _)| read);
+    let Some(read) = recording.reads.first().or(in_a_rule) else { return Ok(()) };
     let message = format!(
         "this read of {} hands a number to Rust code, which a plan does not run again; expected a model \
-         without `item` or `value`. Use `select` for a branch, `Tape::plan_watching` to log a value, or \
+         and rules without `item` or `value`. Use `select` for a branch, `Tape::plan_watching` to log a value, or \
          the eager tape",
         recording.describe(read.node)
     );

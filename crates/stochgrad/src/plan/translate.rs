@@ -8,6 +8,7 @@ use stochgrad_tensor::Result;
 
 use super::builder::Builder;
 use super::program::{Action, Id, Ids, Kernel, Leaf};
+use super::trace::expect_no_read;
 use crate::graph::{Flags, Key, NodeId, Seed, Value};
 use crate::ops::{Broadcast, Matmul, Reshape, Select, Sum, Tabled};
 use crate::sweep::{Routes, derivative};
@@ -28,8 +29,8 @@ pub(super) struct Translator<'t> {
     /// Each input's name and value. A name that is repeated with the same value is one input.
     pub inputs: Vec<(Arc<str>, Value)>,
     latest_inputs: FxHashMap<Arc<str>, usize>,
-    /// Each node that a run loads, in order, with its shape.
-    pub leaves: Vec<(NodeId, Leaf, Vec<usize>)>,
+    /// Each node that a run loads, in order.
+    pub leaves: Vec<(NodeId, Leaf)>,
     /// By node, as far as the tape is translated.
     ids: Vec<Id>,
     checks_done: usize,
@@ -92,7 +93,7 @@ impl<'t> Translator<'t> {
             }
         };
         if let Action::Leaf(leaf) = &action {
-            self.leaves.push((NodeId(self.ids.len() as u32), leaf.clone(), shape.to_vec()));
+            self.leaves.push((NodeId(self.ids.len() as u32), leaf.clone()));
         }
         Ok(self.builder.push(action, &x, shape, wide))
     }
@@ -228,7 +229,7 @@ impl<'t> Translator<'t> {
         let part = core.within(Scope { line: Some(node.line), wide, internal: true }, || {
             derivative(&node.kind, input, x, core.var(id), stand_in(core, self.ones.clone()))
         })?;
-        core.status()?;
+        expect_no_read(&core.recording())?;
         self.ids.push(g);
         let recorded = core.recording().end();
         self.advance(recorded)?;

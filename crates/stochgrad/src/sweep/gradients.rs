@@ -16,6 +16,7 @@ pub struct Gradients<T: Float = f64> {
     pub(crate) values: Params<T>,
     pub(crate) cost: f64,
     pub(crate) labels: Vec<Label>,
+    pub(crate) notes: Vec<String>,
     pub(crate) fitted: Vec<Arc<str>>,
 }
 
@@ -46,6 +47,12 @@ impl<T: Float> Gradients<T> {
         &self.labels
     }
 
+    /// Each choice of the user's that had no effect, such as a control for a site that was not drawn.
+    /// None of them biases the estimate.
+    pub fn notes(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
+    }
+
     /// Whether `name` belongs to a learned baseline or control variate. Its gradient is then that of
     /// the loss that fits it, since the expected cost does not depend on it.
     pub fn is_fitted(&self, name: &str) -> bool {
@@ -67,17 +74,21 @@ impl<T: Float> Index<&str> for Gradients<T> {
     }
 }
 
-/// Gradients from elsewhere, such as an average over replicates, for an optimiser to apply.
+/// Gradients from elsewhere, such as an average over replicates, for an optimiser to apply. Numbers
+/// carry no labels, so these are labelled [`External`](LabelKind::External).
 impl<T: Float> From<Params<T>> for Gradients<T> {
+    #[track_caller]
     fn from(values: Params<T>) -> Self {
-        Self { values, ..Self::default() }
+        let labels = vec![Label::new(LabelKind::External, "".into(), Location::caller())];
+        Self { values, labels, ..Self::default() }
     }
 }
 
 impl<T: Float> fmt::Display for Gradients<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.iter().try_for_each(|(name, gradient)| writeln!(f, "d/d{name} = {gradient}"))?;
-        self.labels.iter().try_for_each(|label| writeln!(f, "{label}"))
+        self.labels.iter().try_for_each(|label| writeln!(f, "{label}"))?;
+        self.notes().try_for_each(|note| writeln!(f, "note: {note}"))
     }
 }
 
@@ -106,7 +117,7 @@ impl<T: Float> Hessian<T> {
 }
 
 /// A choice of the user's under which an estimate may be biased.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Label {
     pub(crate) kind: LabelKind,
     pub(crate) name: Arc<str>,
@@ -126,20 +137,36 @@ pub enum LabelKind {
     Forced,
     /// A site's draw is fixed, so the estimate is one outcome, not a random one.
     Fixed,
+    /// A second derivative was asked for exactly on a kink, where the chain rule does not hold.
+    Kink,
+    /// The gradients were made from plain numbers, of whose bias nothing is known.
+    External,
+}
+
+/// External gradients are equal if their numbers are, wherever they were made.
+impl PartialEq for Label {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.name, &self.estimator) == (other.kind, &other.name, &other.estimator)
+            && (self.line == other.line || self.kind == LabelKind::External)
+    }
 }
 
 impl Label {
+    pub(crate) fn new(kind: LabelKind, name: Arc<str>, line: Line) -> Self {
+        Self { kind, name, estimator: String::new(), line }
+    }
+
     /// The kind of choice.
     pub fn kind(&self) -> LabelKind {
         self.kind
     }
 
-    /// The parameter that is cut, or else the site.
+    /// The parameter that is cut, the op that has the kink, or the site.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The line of the `stop_gradient`, or of the site.
+    /// The line of the `stop_gradient`, of the op, or of the site.
     pub fn location(&self) -> &'static Location<'static> {
         self.line
     }
@@ -158,6 +185,15 @@ impl fmt::Display for Label {
                 write!(f, "site `{name}` is forced pathwise, which is biased across a jump")
             }
             LabelKind::Fixed => write!(f, "the draw of site `{name}` is fixed"),
+            LabelKind::Kink => write!(
+                f,
+                "the input of `{name}` sits exactly on its kink, so second derivatives may be wrong. \
+                 Move the parameter off it, or use a smooth form, as `w.square().sum()` for \
+                 `w.norm().square()`"
+            ),
+            LabelKind::External => {
+                write!(f, "these gradients were made from plain numbers, which carry no labels")
+            }
         }
     }
 }

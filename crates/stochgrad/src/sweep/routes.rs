@@ -23,8 +23,14 @@ pub(crate) struct Routes<'a> {
 }
 
 impl<'a> Routes<'a> {
-    pub fn to_params(gates: &'a [Decision]) -> Self {
-        Self { gates, start: 0, wants: None }
+    /// The routes to the parameters. The flags of the nodes overstate them, past closed gates. That
+    /// only costs time, unless a rule has read such a draw, which no route may cross.
+    pub fn to_params(recording: &Recording, gates: &'a [Decision]) -> Self {
+        if recording.rule_reads.is_empty() {
+            return Self { gates, start: 0, wants: None };
+        }
+        let params: Vec<NodeId> = recording.params.iter().map(|&(_, node)| node).collect();
+        Self::to_nodes(recording, gates, &params, NodeId(recording.end().0 - 1))
     }
 
     /// The routes to `targets`, for a sweep whose seeds are no later than `last`.
@@ -101,7 +107,7 @@ pub(crate) fn derivative<'t>(
     y: Var<'t>,
     g: Var<'t>,
 ) -> Result<Var<'t>> {
-    let line = y.core.line();
+    let (line, reads) = (y.core.line(), y.core.reads_so_far());
     let (rule, adjoint) = match kind {
         Kind::Op(rule) => (rule, rule.derivative(input, x, y, g)),
         Kind::Shortcut(rule) if input == 1 => (rule, rule.derivative(0, &x[1..], y, g)),
@@ -110,7 +116,7 @@ pub(crate) fn derivative<'t>(
     let adjoint = y.core.own(adjoint.map_err(|error| error.at(line))?.into());
     y.core.status()?;
     expect_shape(rule, input, &adjoint.dims(), &x[input].dims(), line)?;
-    Ok(adjoint.sum_to(&x[input].dims()))
+    Ok(adjoint.sum_to(&x[input].dims()).given_reads(reads))
 }
 
 fn expect_shape(

@@ -7,7 +7,8 @@ use stochgrad_tensor::{IntoTensor, Tensor};
 
 use super::{Estimator, Shared, SharedEstimator};
 
-/// What a study changes about a model without touching its code. See [`Tape::set_controls`].
+/// What a study changes about a model without touching its code. See [`Tape::set_controls`]. A site
+/// that a run does not draw is named in [`Gradients::notes`](crate::Gradients::notes).
 ///
 /// ```
 /// use stochgrad::prelude::*;
@@ -40,6 +41,11 @@ pub(crate) struct SiteControls {
 impl SiteControls {
     pub fn fixed(&self, occurrence: usize) -> Option<&Tensor> {
         self.fixed.get(&Some(occurrence)).or_else(|| self.fixed.get(&None))
+    }
+
+    /// The latest occurrence that is fixed by its number.
+    pub fn last_fixed(&self) -> Option<usize> {
+        *self.fixed.last_key_value()?.0
     }
 }
 
@@ -103,6 +109,10 @@ impl Controls {
     fn change(mut self, site: &str, change: impl FnOnce(&mut SiteControls)) -> Self {
         change(self.sites.entry(site.to_owned()).or_default());
         self
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &SiteControls)> {
+        self.sites.iter().map(|(name, site)| (name.as_str(), site))
     }
 
     #[inline]

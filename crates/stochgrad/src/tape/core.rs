@@ -54,7 +54,8 @@ impl Core {
         // Only now do moving averages learn of this replicate, so none has seen its own draw.
         if let (Some(lowering), None) = (recording.lowerings.first(), &recording.error) {
             for update in &lowering.additions.updates {
-                self.averages.update(update.key, update.decay, recording[update.node].value.get(0));
+                let cost = recording[update.node].value.get(0);
+                self.averages.update(update.key, self.replicate, update.decay, cost);
             }
         }
         recording.clear();

@@ -7,6 +7,7 @@ mod estimator;
 mod op;
 mod params;
 mod push;
+mod read;
 mod recording;
 mod table;
 #[allow(clippy::module_inception)]

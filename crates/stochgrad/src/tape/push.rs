@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::{Core, Kind, MOST_INPUTS, Node, Recording, Rule, Shared, Table, Var};
-use crate::graph::{Check, Edge, Flags, Line, NodeId, Random, SiteId, Value};
+use crate::graph::{Axes, Check, Edge, Flags, Line, NodeId, Random, SiteId, Value};
 
 impl Core {
     /// A node with no inputs.
@@ -63,7 +63,10 @@ impl Core {
         let value = recording.status().and_then(|()| rule.value(&values(recording, inputs), wide));
         let captures =
             matches!(rule, Rule::General(Shared::Owned(_))) && recording.after_reads != Flags::NONE;
-        let flags = Flags::WIDE.when(wide) | (Flags::CAPTURES | Flags::CONTINUOUS).when(captures);
+        let is_tensor = value.as_ref().is_ok_and(|value| value.as_number().is_none());
+        let flags = Flags::WIDE.when(wide)
+            | (Flags::CAPTURES | Flags::CONTINUOUS).when(captures)
+            | Flags::RAGGED.when(is_tensor && may_resize(recording, &rule, inputs));
         self.push(recording, Kind::Op(rule), inputs, value, flags, line)
     }
 
@@ -181,9 +184,10 @@ impl Core {
             Ok(value) => value,
             Err(error) => return self.reject(recording, Some(error), line),
         };
-        let mut heritage = Heritage::of(flags);
+        let (mut heritage, is_tensor) = (Heritage::of(flags), value.as_number().is_none());
         for (position, &input) in inputs.iter().enumerate() {
             heritage.add(&recording[input], recording.edge(&kind, position));
+            heritage.flags |= recording[input].flags & Flags::RAGGED.when(is_tensor);
         }
         self.push_with(recording, listed(inputs), heritage, line, || (kind, value))
     }
@@ -242,6 +246,17 @@ impl Core {
         recording.error.get_or_insert_with(|| error.unwrap_or_else(too_long).at(line));
         self.var(NodeId::POISON)
     }
+}
+
+/// Whether an op's shape may follow a draw: a shape can only jump, and only where all is mixed.
+fn may_resize(recording: &Recording, rule: &Rule, inputs: &[NodeId]) -> bool {
+    let shapes = || inputs.iter().map(|&x| recording[x].value.shape()).collect::<Vec<_>>();
+    inputs.iter().enumerate().any(|(position, &input)| {
+        matches!(rule, Rule::General(_))
+            && recording[input].last_site.is_some()
+            && !Edge::from(rule.smoothness(position)).is_live()
+            && rule.axes(position, &shapes()) == Axes::mixed()
+    })
 }
 
 /// What a new node takes from its inputs.

@@ -28,6 +28,8 @@ pub(crate) struct Recording {
     pub sites: Vec<SiteRecord>,
     pub costs: Vec<Cost>,
     pub reads: Vec<Read>,
+    /// What the rules of ops, distributions and estimators read, each with the tape's length then.
+    pub rule_reads: Vec<(Read, NodeId)>,
     /// Each with the tape's length when it ran.
     pub checks: Vec<(Check, NodeId)>,
     /// The importance-weighted bounds that ask for more than the plain gradient.
@@ -63,6 +65,7 @@ impl Recording {
         self.sites.clear();
         self.costs.clear();
         self.reads.clear();
+        self.rule_reads.clear();
         self.checks.clear();
         self.bounds.clear();
         self.lowerings.clear();
@@ -80,6 +83,7 @@ impl Recording {
     pub fn truncate(&mut self, end: NodeId) {
         self.nodes.truncate(end.index());
         while self.checks.pop_if(|(check, _)| check.node >= end).is_some() {}
+        while self.rule_reads.pop_if(|(_, at)| *at > end).is_some() {}
     }
 
     #[inline]

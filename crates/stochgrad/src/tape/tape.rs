@@ -53,6 +53,9 @@ impl<T: Float> Tape<T> {
     }
 
     /// Empties the tape and moves to this replicate, to replay it or to resume a run.
+    ///
+    /// A moving average must not know the draw that it is subtracted from. So a replay of the latest
+    /// replicate takes back what that one taught, and a replay of an earlier one starts it afresh.
     pub fn reset_to(&mut self, replicate: u64) {
         self.core.restart(replicate);
     }
@@ -121,7 +124,7 @@ impl<T: Float> Tape<T> {
     /// What the moving-average baselines have learned as of the last reset, for a checkpoint: each
     /// site's key, with a weighted sum of its costs and the sum of the weights.
     pub fn moving_averages(&self) -> Vec<(u64, [f64; 2])> {
-        self.core.averages.to_list()
+        self.core.averages.to_list(self.core.replicate)
     }
 
     /// Replaces what the baselines have learned by an earlier [`Self::moving_averages`].

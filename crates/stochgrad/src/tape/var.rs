@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 use stochgrad_tensor::kernel::Shape;
-use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, Tensor};
+use stochgrad_tensor::{ErrorKind, Float, IntoTensor, Result, Tensor};
 
 use super::{Core, Kind, Op, Rule, Shared, Table};
-use crate::graph::{Check, Domain, Flags, NodeId, Pass, Read, Value, with_tensor};
+use crate::graph::{Check, Domain, Flags, NodeId, Pass, Value, with_tensor};
 
 /// A tensor on a [`Tape`](crate::Tape): a cheap `Copy` handle.
 ///
@@ -69,6 +69,14 @@ impl<'t, T: Float> Var<'t, T> {
     #[track_caller]
     pub fn stop_gradient(self) -> Self {
         self.pass(if self.core.scope().internal { Pass::Hold } else { Pass::Stop })
+    }
+
+    /// The same value, which credit takes as one term. Otherwise a cost is split through its sums, and
+    /// a score is multiplied only by the pieces that its draw can change: so `f(y, b) - f(y, 0)` loses
+    /// the baseline that was written into it. This changes only the variance.
+    #[track_caller]
+    pub fn keep_whole(self) -> Self {
+        self.pass(Pass::Identity)
     }
 
     /// A constant on the same tape, for code that has a `Var` but not its tape.
@@ -166,28 +174,6 @@ impl<'t, T> Var<'t, T> {
         }
         let scope = super::Scope { line: Some(line), ..self.core.scope() };
         self.core.within(scope, || body(self.plain(), axis.rem_euclid(rank) as usize)).typed()
-    }
-}
-
-impl Var<'_> {
-    #[track_caller]
-    fn read(self) -> Result<()> {
-        let line = self.core.line();
-        let recording = &mut *self.core.recording_mut();
-        recording.status()?;
-        let node = &recording.nodes[self.id.index()];
-        if recording.sealed.is_none() {
-            if recording.reads.len() >= self.core.controls.most_nodes() {
-                let message = format!(
-                    "more than {} reads; expected a model that ends",
-                    recording.reads.len()
-                );
-                return Err(Error::new(ErrorKind::Limit, message));
-            }
-            recording.after_reads |= node.flags & Flags::CONTINUOUS;
-            recording.reads.push(Read { node: self.id, line });
-        }
-        Ok(())
     }
 }
 
