@@ -4,11 +4,8 @@ use smallvec::SmallVec;
 
 use super::Bound;
 use crate::graph::{NodeId, SiteId};
-use crate::ops::{Add, Div, Mul, Softmax, Tabled};
-use crate::tape::{Core, Kind, Operand, Range, Recording, Support, SupportKind, Var};
-
-/// How many nodes one question may visit. Beyond that the answer is "not known".
-const PATIENCE: u32 = 64;
+use crate::ops::{Add, Div, Mul, PATIENCE, Softmax, Tabled};
+use crate::tape::{Core, Kind, Operand, Range, Support, SupportKind, Var};
 
 pub(super) fn lies_inside(x: Var<'_>, support: &Support<'_>) -> bool {
     let core = x.core;
@@ -52,25 +49,7 @@ fn support_of_draw(core: &Core, node: NodeId) -> Option<Support<'_>> {
 }
 
 fn same_end(a: Operand<'_>, b: Operand<'_>) -> bool {
-    a.as_var()
-        .zip(b.as_var())
-        .is_some_and(|(a, b)| same(&a.core.recording(), a.id, b.id, &mut { PATIENCE }))
-}
-
-/// Whether two nodes are the same elementwise formula of the same nodes.
-fn same(recording: &Recording, a: NodeId, b: NodeId, patience: &mut u32) -> bool {
-    *patience = patience.saturating_sub(1);
-    let (x, y) = (&recording[a], &recording[b]);
-    match (&x.kind, &y.kind) {
-        _ if a == b => true,
-        (Kind::Constant, Kind::Constant) => x.value == y.value,
-        (Kind::Op(crate::tape::Rule::Pointwise(table)), Kind::Op(other))
-            if other.is(table) && *patience > 0 =>
-        {
-            x.inputs.iter().zip(&y.inputs).all(|(&a, &b)| same(recording, a, b, patience))
-        }
-        _ => false,
-    }
+    a.as_var().zip(b.as_var()).is_some_and(|(a, b)| a.is_same(b))
 }
 
 /// What holds for every element of a node, in every replicate.

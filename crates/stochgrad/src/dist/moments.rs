@@ -82,8 +82,7 @@ fn kl<'t>(core: &'t Core, q: Result<Bound<'t>>, p: Result<Bound<'t>>) -> Result<
         return refuse(ErrorKind::Shape, problem);
     };
     // One invertible map of both sides changes no divergence.
-    let alike =
-        q.law.transforms() == p.law.transforms() && q.law.transforms().iter().all(Option::is_some);
+    let alike = q.has_transforms_of(&p);
     let scope = Scope { wide: q.scope(line).wide || p.scope(line).wide, ..q.scope(line) };
     match core.within(scope, || alike.then(|| q.law.rule.kl(q.own(), p.law.rule, p.own()))?) {
         Some(result) => Ok(q.finish(result).broadcast(&batch)),

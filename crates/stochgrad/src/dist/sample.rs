@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
+use super::transform::Chain;
 use super::{Bound, Dist};
 use crate::graph::{Baseline, Domain, Key, Line, NodeId, SiteId, Value};
 use crate::tape::{
@@ -138,7 +139,8 @@ impl<'t> Bound<'t> {
             (SiteId::new(recording.sites.len() - 1), key, occurrence)
         };
 
-        let (has_maps, mut is_discrete) = (self.has_maps(), false);
+        let (mut chain, mut is_discrete) = (self.has_maps().then(|| self.chain()), false);
+        chain.iter_mut().filter(|_| forced).for_each(Chain::force);
         let mut draw = core.within(Scope { internal: true, ..self.scope(line) }, || {
             let own = self.own();
             is_discrete = self.law.rule.support(own).kind.is_discrete();
@@ -150,7 +152,7 @@ impl<'t> Bound<'t> {
             if let Some(value) = controls.and_then(|controls| controls.fixed(occurrence as usize)) {
                 draw.var = self.fix(id, request.name, value, is_discrete)?;
             }
-            Ok(if has_maps { Draw { var: self.mapped(draw.var, true), ..draw } } else { draw })
+            Ok(chain.as_ref().map_or(draw, |chain| Draw { var: chain.to_gate(draw.var), ..draw }))
         })?;
 
         core.internally(line, || {
@@ -158,7 +160,12 @@ impl<'t> Bound<'t> {
                 draw = self.relax(id, draw.var, estimator)?;
             }
             let gate = self.gate(id, draw, relaxes || !is_discrete)?;
-            let draw = if has_maps { self.mapped(gate, false) } else { gate };
+            let draw = chain.as_mut().map_or(gate, |chain| {
+                if draw.order == 0 || matches!(estimator.gate(), Gate::Score | Gate::Closed) {
+                    chain.close();
+                }
+                chain.to_draw(gate)
+            });
             core.recording_mut().sites[id.index()].draw = draw.id;
             core.status().map(|()| draw)
         })
@@ -168,7 +175,7 @@ impl<'t> Bound<'t> {
     #[cold]
     fn fix(&self, id: SiteId, name: &str, value: &Tensor, is_discrete: bool) -> Result<Var<'t>> {
         let value =
-            self.maps().0.iter().rev().fold(self.fixed(name, value)?, |x, map| map.inverse(x));
+            self.chain().maps.iter().rev().fold(self.fixed(name, value)?, |x, map| map.inverse(x));
         let through = if is_discrete {
             Draw::value(value)
         } else {
@@ -182,7 +189,7 @@ impl<'t> Bound<'t> {
     #[inline(never)]
     fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &SharedEstimator) -> Result<Draw<'t>> {
         let line = self.core.line();
-        let site = Site::new(id, &self.parameters, self.mapped(draw, false));
+        let site = Site::new(id, &self.parameters, self.chain().to_draw(draw));
         let draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
         Ok(Draw { var: self.at_gate(draw.var), ..draw })
     }

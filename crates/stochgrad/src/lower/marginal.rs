@@ -68,7 +68,7 @@ impl<'a> Marginal<'a> {
         let noise = Noise::new(&core, key, &bound.shape, false);
         let draws = core.internally(self.site.line, || {
             let draw = bound.law.rule.draw(bound.own(), &noise).var;
-            bound.maps().0.iter().fold(draw, |u, map| map.forward(u)).peek()
+            bound.chain().maps.iter().fold(draw, |u, map| map.forward(u)).peek()
         });
         Ok(draws?.to_vec())
     }

@@ -1,9 +1,11 @@
 //! The inverses of squashing functions. Applied to the output of their own function they return the
 //! value from before it, so `x.exp().ln()` is `x` even where `x.exp()` underflows.
 
+use stochgrad_tensor::kernel::broadcast_shapes;
+
 use super::elementary::{Exp, Ln, Sigmoid, Tanh};
 use super::{MulAdd, Softmax, Tabled, pointwise};
-use crate::graph::NodeId;
+use crate::graph::{NodeId, Pass};
 use crate::tape::{Kind, Rule, Table, Var};
 
 pointwise! {
@@ -74,12 +76,27 @@ fn ln(x: Var<'_>) -> Var<'_> {
 }
 
 impl<'t> Var<'t> {
-    /// The inverse of `affine`, which is exact if `self` is that map of the same two numbers.
+    /// The inverse of `affine`, which is exact if `self` is that very map of something.
     pub(crate) fn unaffine(self, shift: Self, scale: Self) -> Self {
-        let literal = |x: Self| x.core.recording()[x.id].as_literal();
-        let same = |input, x| literal(x).is_some() && literal(self.input(input)) == literal(x);
-        let precise = self.input_of(MulAdd::table()).filter(|_| same(1, shift) && same(2, scale));
+        let same = |position, argument| {
+            let used = self.source().input(position);
+            let is_held = matches!(self.core.recording()[used.id].kind, Kind::Pass(Pass::Hold));
+            used.is_same(argument) || (is_held && used.input(0).is_same(argument))
+        };
+        let fits = |u: &Self| {
+            let shape = u.dims();
+            let spans = |x: Self| broadcast_shapes(&x.dims(), &shape).is_ok_and(|all| all == shape);
+            [self, shift, scale].into_iter().all(spans)
+        };
+        let precise =
+            self.input_of(MulAdd::table()).filter(|u| same(1, shift) && same(2, scale) && fits(u));
         self.inverse(Standardize::table(), &[shift.id, scale.id], precise)
+    }
+
+    /// The node whose value an exact inverse has found, so that a chain of inverses is exact too.
+    fn source(self) -> Self {
+        let is_exact = matches!(self.core.recording()[self.id].kind, Kind::Shortcut(_));
+        if is_exact { self.input(0) } else { self }
     }
 
     fn input(self, position: usize) -> Self {
@@ -88,8 +105,9 @@ impl<'t> Var<'t> {
 
     /// The first input, if this node is that op.
     pub(crate) fn input_of(self, op: &'static Table) -> Option<Self> {
-        let is_op = self.core.recording()[self.id].rule().is_some_and(|rule| rule.is(op));
-        is_op.then(|| self.input(0))
+        let source = self.source();
+        let is_op = self.core.recording()[source.id].rule().is_some_and(|rule| rule.is(op));
+        is_op.then(|| source.input(0))
     }
 
     #[track_caller]

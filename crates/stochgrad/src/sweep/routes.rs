@@ -84,16 +84,30 @@ impl<'a> Routes<'a> {
         self.want(id, node) != Want::No
     }
 
+    /// Whether a target lies among the nodes that this shortcut, and those it builds on, pass over.
+    fn skips_a_target<'r>(&self, recording: &'r Recording, mut shortcut: &'r Node) -> bool {
+        let is_target = |id: NodeId| self.want(id, &recording[id]) == Want::Target;
+        while self.wants.is_some() {
+            let skipped = shortcut.inputs[1];
+            shortcut = &recording[skipped];
+            match shortcut.kind {
+                Kind::Shortcut(_) if is_target(skipped) || is_target(shortcut.inputs[0]) => {
+                    return true;
+                }
+                Kind::Shortcut(_) => {}
+                _ => return is_target(skipped),
+            }
+        }
+        false
+    }
+
     /// Whether the adjoint of `node` goes on to this input.
     #[inline]
     pub fn carries(&self, recording: &Recording, node: &Node, input: usize) -> bool {
         self.wants(recording, node.inputs[input])
             && match &node.kind {
                 Kind::Sample(site) => input == 0 && self.is_open(recording, *site),
-                Kind::Shortcut(_) => {
-                    let skipped = node.inputs[1];
-                    input == usize::from(self.want(skipped, &recording[skipped]) == Want::Target)
-                }
+                Kind::Shortcut(_) => (input > 0) == self.skips_a_target(recording, node),
                 kind => recording.edge(kind, input).is_live(),
             }
     }
@@ -110,7 +124,7 @@ pub(crate) fn derivative<'t>(
     let (line, reads) = (y.core.line(), y.core.reads_so_far());
     let (rule, adjoint) = match kind {
         Kind::Op(rule) => (rule, rule.derivative(input, x, y, g)),
-        Kind::Shortcut(rule) if input == 1 => (rule, rule.derivative(0, &x[1..], y, g)),
+        Kind::Shortcut(rule) if input > 0 => (rule, rule.derivative(input - 1, &x[1..], y, g)),
         _ => return Ok(g),
     };
     let adjoint = y.core.own(adjoint.map_err(|error| error.at(line))?.into());
