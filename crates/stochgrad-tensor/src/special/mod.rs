@@ -7,6 +7,7 @@ mod bessel;
 mod beta;
 mod elementary;
 mod gamma;
+mod gaussian;
 mod incomplete_beta;
 mod incomplete_gamma;
 mod normal;
@@ -18,10 +19,14 @@ pub use bessel::{log_i0, log_i0_derivative, log_i0e};
 pub use beta::{log_beta, polygamma_difference};
 pub use elementary::{log_exprel, log1mexp, log1pmx};
 pub use gamma::{digamma, polygamma, stirling_remainder};
+#[doc(hidden)]
+pub use gaussian::{gaussian_draw_slopes, gaussian_integral};
 pub use incomplete_beta::{incomplete_beta, logit_beta_draw_slopes};
 pub use incomplete_gamma::{incomplete_gamma, log_gamma_draw_slope, log_gamma_draw_slopes};
 pub use libm::{erf, erfc, lgamma};
 pub use normal::{normal_inverse_cdf, normal_log_cdf, normal_log_cdf_derivative};
+#[doc(hidden)]
+pub use truncated_normal::truncated_normal_draw;
 pub use truncated_normal::{
     normal_log_mass, truncated_normal_draw_slopes, truncated_normal_quantile,
 };

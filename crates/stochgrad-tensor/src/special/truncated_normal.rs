@@ -8,7 +8,11 @@ use super::{log1mexp, normal_log_cdf};
 
 /// `ln Φ(low) - ln Φ(high)`.
 fn log_cdf_ratio(low: f64, high: f64) -> f64 {
-    let width = high - low;
+    log_cdf_ratio_across(low, high, high - low)
+}
+
+/// [`log_cdf_ratio`], given a `width` that may have more digits than `high - low`.
+fn log_cdf_ratio_across(low: f64, high: f64, width: f64) -> f64 {
     if low == f64::NEG_INFINITY && !high.is_nan() {
         low
     } else if width * high.max(1.0) < 0.02 {
@@ -47,6 +51,28 @@ pub fn truncated_normal_quantile(low: f64, high: f64, u: f64) -> f64 {
         },
     };
     if low <= high { x.clamp(low, high) } else { f64::NAN }
+}
+
+/// [`truncated_normal_quantile`] for any `loc` and `scale`. On an interval that is narrow or far out,
+/// it is found as a distance from the inner end, since `loc + scale * z` would round that away.
+pub fn truncated_normal_draw([loc, scale, low, high]: [f64; 4], u: f64) -> f64 {
+    let (a, b, width) = ((low - loc) / scale, (high - loc) / scale, (high - low) / scale);
+    let z = truncated_normal_quantile(a, b, u);
+    // How far below `top` the point lies that has the share `above` of the mass above it.
+    let depth = |top: f64, start: f64, [above, below]: [f64; 2]| {
+        let drop = |depth: f64| log_cdf_ratio_across(top - depth, top, depth);
+        let lost = above * drop(width).exp_m1();
+        let goal =
+            if lost > -0.5 { lost.ln_1p() } else { (below + above * drop(width).exp()).ln() };
+        let newton = |depth: f64| depth + (drop(depth) - goal) / inverse_mills(top - depth);
+        newton(newton(start.min(width)))
+    };
+    let x = match width > 1e-2 && a < 30.0 && b > -30.0 {
+        true => loc + scale * z,
+        false if a + b > 0.0 => low + scale * depth(-a, z - a, [u, 1.0 - u]),
+        false => high - scale * depth(b, b - z, [1.0 - u, u]),
+    };
+    if x.is_nan() { loc } else { x }.max(low).min(high)
 }
 
 /// `dx/dlow = (1 - F) φ(low)/φ(x)` and `dx/dhigh = F φ(high)/φ(x)` for a draw `x` at the quantile `F`.
