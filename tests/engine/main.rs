@@ -12,6 +12,7 @@ mod generated;
 mod labels;
 mod misuse;
 mod numerics;
+mod optimizers;
 mod ordinary;
 mod program;
 mod refusals;

@@ -28,7 +28,14 @@ struct Run<V> {
     training: Training,
     progress: Progress,
     optimizer_steps: Vec<u64>,
+    /// By optimiser, the steps that each parameter has missed. It is left out if none has missed any.
+    #[serde(default, skip_serializing_if = "none_missed")]
+    missed_steps: Vec<BTreeMap<String, u64>>,
     note: String,
+}
+
+fn none_missed(missed: &[BTreeMap<String, u64>]) -> bool {
+    missed.iter().all(BTreeMap::is_empty)
 }
 
 /// Shapes and little-endian bytes, by name.
@@ -56,6 +63,7 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
             training: self.training.clone(),
             progress: self.progress.clone(),
             optimizer_steps: self.optimizers.iter().map(|state| state.steps).collect(),
+            missed_steps: self.optimizers.iter().map(|state| state.missed.clone()).collect(),
             note: note.into(),
         };
         let run = serde_json::to_string(&run).map_err(|cause| Error::data(path, cause))?;
@@ -99,6 +107,7 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
             trainer.optimizers.iter_mut().zip(run.optimizer_steps).enumerate()
         {
             state.steps = steps;
+            state.missed = run.missed_steps.get(i).cloned().unwrap_or_default();
             state.means = restore(&format!("means{i}/"), tensors)?;
             state.squares = restore(&format!("squares{i}/"), tensors)?;
         }

@@ -23,6 +23,7 @@
 //! ```
 
 mod layers;
+mod norm;
 mod optimizer;
 mod schedule;
 

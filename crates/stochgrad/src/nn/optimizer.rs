@@ -1,9 +1,13 @@
 //! Gradient descent: SGD with momentum, and Adam.
 
+use std::collections::BTreeMap;
+
 use stochgrad_tensor::kernel::{self, AdamStep};
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use super::Schedule;
+use super::norm::Norm;
+use crate::graph::{Value, element_name};
 use crate::lower::belongs;
 use crate::plan::Plan;
 use crate::sweep::Gradients;
@@ -20,6 +24,8 @@ pub struct Optimizer<T: Float = f64> {
     most_norm: f64,
     networks: Vec<String>,
     state: OptimizerState<T>,
+    /// No element of a running mean is larger than this, if it is known.
+    mean_bound: Option<f64>,
 }
 
 /// All that an [`Optimizer`] has learned, for a checkpoint.
@@ -32,6 +38,9 @@ pub struct OptimizerState<T: Float = f64> {
     pub means: Params<T>,
     /// Adam's running mean of each squared gradient.
     pub squares: Params<T>,
+    /// How many of the steps had no gradient for a parameter, for each one that has missed any. Adam
+    /// corrects a parameter's moments for its own steps alone.
+    pub missed: BTreeMap<String, u64>,
 }
 
 impl<T: Float> Optimizer<T> {
@@ -46,6 +55,7 @@ impl<T: Float> Optimizer<T> {
             most_norm: f64::INFINITY,
             networks,
             state,
+            mean_bound: None,
         }
     }
 
@@ -92,6 +102,7 @@ impl<T: Float> Optimizer<T> {
 
     /// What it has learned, to restore from a checkpoint.
     pub fn state_mut(&mut self) -> &mut OptimizerState<T> {
+        self.mean_bound = None;
         &mut self.state
     }
 
@@ -112,7 +123,7 @@ impl<T: Float> Optimizer<T> {
         model(tape)?;
         let gradients = tape.backward()?;
         let norm = self.norm(&gradients);
-        if !(norm + gradients.cost()).is_finite() {
+        if !(norm.length + gradients.cost()).is_finite() {
             tape.expect_finite()?;
         }
         tape.adopt_params();
@@ -127,7 +138,7 @@ impl<T: Float> Optimizer<T> {
     pub fn step_plan<'p>(&mut self, plan: &'p mut Plan<T>) -> Result<&'p Gradients<T>> {
         let gradients = plan.run()?;
         let norm = self.norm(gradients);
-        if !(norm + gradients.cost()).is_finite() {
+        if !(norm.length + gradients.cost()).is_finite() {
             plan.expect_finite()?;
         }
         let (params, gradients) = plan.params_and_gradients();
@@ -135,6 +146,8 @@ impl<T: Float> Optimizer<T> {
     }
 
     /// Moves `params` by gradients that were taken elsewhere. On an error nothing has changed.
+    ///
+    /// A step that would overflow a weight is an error, as is a setting that `T` cannot hold.
     #[track_caller]
     pub fn update(&mut self, params: &mut Params<T>, gradients: &Gradients<T>) -> Result<()> {
         self.apply(params, gradients, self.norm(gradients))
@@ -144,52 +157,73 @@ impl<T: Float> Optimizer<T> {
         self.networks.is_empty() || self.networks.iter().any(|network| belongs(name, network))
     }
 
-    fn norm(&self, gradients: &Gradients<T>) -> f64 {
-        let moved = gradients.iter().filter(|(name, _)| self.moves(name));
-        moved.map(|(_, gradient)| kernel::sum_of_squares(gradient.as_slice())).sum::<f64>().sqrt()
+    fn moved<'g>(
+        &self,
+        gradients: &'g Params<T>,
+    ) -> impl Iterator<Item = (&'g str, &'g Tensor<T>)> {
+        gradients.iter().filter(|(name, _)| self.moves(name))
+    }
+
+    fn norm(&self, gradients: &Gradients<T>) -> Norm {
+        Norm::of(|| self.moved(&gradients.values).map(|(_, gradient)| gradient))
     }
 
     #[track_caller]
-    fn validate(
-        &self,
-        params: &Params<T>,
-        gradients: &Gradients<T>,
-        rate: f64,
-        norm: f64,
-    ) -> Result<()> {
+    fn validate_numbers(&self, cost: f64, rate: f64, norm: Norm) -> Result<()> {
         let (beta2, epsilon) = self.scaling.unwrap_or((0.0, 1.0));
+        let (momentum, decay, most_norm) = (self.momentum, self.weight_decay, self.most_norm);
         // A mean square that overflows would stop its weight for good.
         let fits =
-            self.scaling.is_none() || T::from_f64(norm.min(self.most_norm).powi(2)).is_finite();
+            self.scaling.is_none() || T::from_f64(norm.get().min(most_norm).powi(2)).is_finite();
+        let vanishes = |x: f64| x != 0.0 && T::from_f64(x) == T::ZERO;
+        let overflows = |x: f64| !T::from_f64(x).is_finite();
+        let is_held = |x: f64| !vanishes(x) && !overflows(x);
+        let held = match size_of::<T>() {
+            4 => "one that neither rounds to 0 nor overflows in f32",
+            _ => "one that neither rounds to 0 nor overflows in f64",
+        };
         let settings = [
-            ("the cost", gradients.cost(), gradients.cost().is_finite(), "finite"),
-            ("the gradient's norm", norm, norm.is_finite(), "finite"),
-            ("the gradient's norm", norm, fits, "one whose square is finite; clip it"),
+            ("the cost", cost, cost.is_finite(), "finite"),
+            ("the gradient's norm", norm.get(), norm.length.is_finite(), "finite"),
+            ("the gradient's norm", norm.get(), fits, "one whose square is finite; clip it"),
             ("rate", rate, (0.0..f64::INFINITY).contains(&rate), "at least 0 and finite"),
-            (
-                "momentum",
-                self.momentum,
-                (0.0..1.0).contains(&self.momentum),
-                "at least 0 and below 1",
-            ),
+            ("momentum", momentum, (0.0..1.0).contains(&momentum), "at least 0 and below 1"),
             ("beta2", beta2, (0.0..1.0).contains(&beta2), "at least 0 and below 1"),
             ("epsilon", epsilon, epsilon > 0.0, "positive"),
+            ("weight decay", decay, (0.0..f64::INFINITY).contains(&decay), "at least 0 and finite"),
+            ("clip norm", most_norm, most_norm > 0.0, "positive"),
+            // A schedule may decay to nothing, but not start there.
             (
-                "weight decay",
-                self.weight_decay,
-                (0.0..f64::INFINITY).contains(&self.weight_decay),
-                "at least 0 and finite",
+                "rate",
+                rate,
+                !(overflows(rate) || (vanishes(rate) && vanishes(self.rate.at(0)))),
+                held,
             ),
-            ("clip norm", self.most_norm, self.most_norm > 0.0, "positive"),
+            ("momentum", momentum, is_held(momentum), held),
+            ("beta2", beta2, is_held(beta2), held),
+            // The first step folds its correction into epsilon.
+            (
+                "epsilon",
+                epsilon,
+                is_held(epsilon) && T::from_f64(epsilon * (1.0 - beta2).sqrt()) > T::ZERO,
+                held,
+            ),
+            ("weight decay", decay, is_held(decay), held),
+            ("clip norm", most_norm, !vanishes(most_norm), held),
         ];
-        if let Some((name, value, _, expected)) =
-            settings.into_iter().find(|&(_, _, holds, _)| !holds)
-        {
-            return Err(Error::new(
-                ErrorKind::Domain,
-                format!("Optimizer: {name} = {value}; expected {expected}"),
-            ));
+        match settings.into_iter().find(|&(_, _, holds, _)| !holds) {
+            None => Ok(()),
+            Some((name, value, _, expected)) => {
+                let value = format!("{value:?}");
+                let value = value.strip_suffix(".0").unwrap_or(&value);
+                let message = format!("Optimizer: {name} = {value}; expected {expected}");
+                Err(Error::new(ErrorKind::Domain, message))
+            }
         }
+    }
+
+    #[track_caller]
+    fn validate_names(&self, params: &Params<T>, gradients: &Params<T>) -> Result<()> {
         if let Some(network) = self.networks.first()
             && !params.iter().any(|(name, _)| self.moves(name))
         {
@@ -199,7 +233,7 @@ impl<T: Float> Optimizer<T> {
             );
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        for (name, gradient) in gradients.iter().filter(|(name, _)| self.moves(name)) {
+        for (name, gradient) in self.moved(gradients) {
             let kept = [
                 Some(params.get(name)?),
                 self.state.means.find(name),
@@ -220,17 +254,95 @@ impl<T: Float> Optimizer<T> {
     }
 
     #[track_caller]
-    fn apply(&mut self, params: &mut Params<T>, gradients: &Gradients<T>, norm: f64) -> Result<()> {
+    fn apply(
+        &mut self,
+        params: &mut Params<T>,
+        gradients: &Gradients<T>,
+        norm: Norm,
+    ) -> Result<()> {
         let rate = self.rate.at(self.state.steps);
-        self.validate(params, gradients, rate, norm)?;
-        self.state.steps = self.state.steps.saturating_add(1);
-        let (beta1, decay, steps) = (self.momentum, self.weight_decay, self.state.steps as f64);
-        let gradient_scale = (self.most_norm / norm).min(1.0);
+        self.validate_numbers(gradients.cost(), rate, norm)?;
+        self.validate_names(params, &gradients.values)?;
+
+        let (mut gradients, mut scale) = (&gradients.values, 1.0);
+        let clipped: Params<T>;
+        if norm.get() > self.most_norm {
+            scale = self.most_norm / norm.get();
+            if scale < 1e-30 {
+                // The factor may underflow although the clipped gradient does not.
+                let clip = |x: f64| x / norm.unit / norm.length * self.most_norm;
+                clipped = self.moved(gradients).map(|(name, x)| (name, x.map(clip))).collect();
+                (gradients, scale) = (&clipped, 1.0);
+            }
+        }
+
+        let mean_bound = self.mean_bound.unwrap_or_else(|| self.state.mean_bound())
+            + norm.get().min(self.most_norm);
+        if self.cannot_overflow(rate, mean_bound) {
+            self.mean_bound = Some(mean_bound);
+            return self.descend(params, gradients, rate, scale);
+        }
+        let (mut trial, mut moved) = (Self { mean_bound: None, ..self.clone() }, params.clone());
+        trial.descend(&mut moved, gradients, rate, scale)?;
+        expect_no_overflow(params, &moved)?;
+        (*self, *params) = (trial, moved);
+        Ok(())
+    }
+
+    /// Whether a step is too short to take even the largest number to infinity. It can then be taken
+    /// in place, with no look at the weights.
+    fn cannot_overflow(&self, rate: f64, mean_bound: f64) -> bool {
+        let harmless = if size_of::<T>() == 4 { 1e30 } else { 1e290 };
+        let (rate_bound, direction_bound) = match self.scaling {
+            None => (rate, mean_bound),
+            Some((beta2, epsilon)) => {
+                (rate / (1.0 - self.momentum), mean_bound / (epsilon * (1.0 - beta2).sqrt()))
+            }
+        };
+        rate * self.weight_decay < 1.0
+            && [rate_bound, direction_bound, rate_bound * direction_bound]
+                .iter()
+                .all(|&x| x < harmless)
+    }
+
+    /// Counts a step, and which parameters have had no part in it or in those before it.
+    fn count_step(&mut self, gradients: &Params<T>) {
+        let (earlier, mut known) = (self.state.steps, 0);
+        for (name, _) in gradients.iter() {
+            match (self.moves(name), self.state.means.contains(name)) {
+                (true, true) => known += 1,
+                (true, false) if earlier > 0 => _ = self.state.missed.insert(name.into(), earlier),
+                (true, false) => _ = self.state.missed.remove(name),
+                (false, _) => {}
+            }
+        }
+        if known < self.state.means.len() {
+            for (name, _) in self.state.means.iter() {
+                if !(gradients.contains(name) && self.moves(name)) {
+                    let missed = self.state.missed.entry(name.into()).or_default();
+                    *missed = missed.saturating_add(1);
+                }
+            }
+        }
+        self.state.steps = earlier.saturating_add(1);
+    }
+
+    fn descend(
+        &mut self,
+        params: &mut Params<T>,
+        gradients: &Params<T>,
+        rate: f64,
+        gradient_scale: f64,
+    ) -> Result<()> {
+        self.count_step(gradients);
+        let (beta1, decay) = (self.momentum, self.weight_decay);
         for (name, gradient) in gradients.iter() {
             let Some(weight) = params.get_mut(name).filter(|_| self.moves(name)) else { continue };
             let (weight, mean) =
                 (weight.as_mut_slice(), moment(&mut self.state.means, name, gradient)?);
             if let Some((beta2, epsilon)) = self.scaling {
+                let missed = self.state.missed.get(name).copied().unwrap_or(0);
+                let steps = self.state.steps.saturating_sub(missed).max(1) as f64;
                 let (correction1, correction2) = (1.0 - beta1.powf(steps), 1.0 - beta2.powf(steps));
                 let step = AdamStep {
                     rate,
@@ -262,6 +374,37 @@ impl<T: Float> Optimizer<T> {
         }
         Ok(())
     }
+}
+
+impl<T: Float> OptimizerState<T> {
+    /// At least the size of any element of a running mean, and infinite if a mean square has no root.
+    fn mean_bound(&self) -> f64 {
+        let has_roots =
+            self.squares.iter().all(|(_, x)| x.as_slice().iter().all(|&x| x >= T::ZERO));
+        if has_roots {
+            Norm::of(|| self.means.iter().map(|(_, mean)| mean)).get()
+        } else {
+            f64::INFINITY
+        }
+    }
+}
+
+/// Refuses a step that makes a weight infinite or NaN. One that was so already, as a mask is, may stay.
+#[track_caller]
+fn expect_no_overflow<T: Float>(before: &Params<T>, after: &Params<T>) -> Result<()> {
+    for ((name, before), (_, after)) in before.iter().zip(after.iter()) {
+        let mut pairs = before.as_slice().iter().zip(after.as_slice());
+        if let Some(index) =
+            pairs.position(|(old, new)| !(new.is_finite() || new == old || old.is_nan()))
+        {
+            let element = element_name(name, &Value::of(after.clone()), index);
+            let message = format!(
+                "Optimizer: the step would make {element}; expected a finite weight. Lower the rate, or clip the gradient"
+            );
+            return Err(Error::new(ErrorKind::Domain, message));
+        }
+    }
+    Ok(())
 }
 
 /// A running moment, which starts at 0.
