@@ -3,7 +3,7 @@
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
 
-use crate::{Family, assert_close, assert_mean, numbers};
+use crate::{Family, assert_close, assert_mean, assert_within, numbers};
 
 const N: usize = 40_000;
 
@@ -144,9 +144,10 @@ fn assert_agree(a: &[f64], b: &[f64]) {
 #[test]
 fn a_draw_that_is_fixed_has_the_gradient_that_it_had_when_drawn() -> Result<()> {
     for (index, family) in CLOSED.into_iter().chain(IMPLICIT).enumerate() {
-        let free = Tape::new(0);
+        let pathwise = Controls::new().estimator("x", Pathwise);
+        let free = controlled(pathwise.clone());
         let drawn = derivatives(&free, family, 1)?;
-        let fixed = controlled(Controls::new().fix("x", free.draws()?[0].value()));
+        let fixed = controlled(pathwise.fix("x", free.draws()?[0].value()));
         println!("family {index}");
         assert_agree(&drawn, &derivatives(&fixed, family, 1)?);
         assert!(free.explain()?.sites()[0].is_open() && fixed.explain()?.sites()[0].is_open());
@@ -224,4 +225,23 @@ fn the_score_serves_the_location_of_an_angle_only_if_it_is_wrapped() {
     // E sin x = sin(loc) I₁(2) / I₀(2).
     let wrapped = slopes(|p| VonMises::wrapped(p[0], 2.0)).unwrap();
     assert_mean(wrapped["loc"].as_slice(), 3f64.cos() * 0.697_774_657_964_008);
+}
+
+#[test]
+fn auto_scores_a_mixture_whose_weights_get_a_gradient() -> Result<()> {
+    for apart in [0.5, 6.0, 1e3] {
+        let t = Tape::new(0);
+        let logits = times(t.param("l", vec![0.0; 40_000]), [0.0, 1.0]);
+        let (loc, scale) = (t.constant([-apart, apart]), t.constant([1.0, 1.0]));
+        t.cost(t.sample("x", NormalMixture::new(logits, loc, scale)));
+        // E[x] = apart (2 σ(l) - 1).
+        let slopes = t.backward()?["l"].to_vec();
+        assert_mean(&slopes, apart / 2.0);
+        assert_within(crate::mean(&slopes), apart / 2.0, 0.01 * (1.0 + apart));
+    }
+    let t = Tape::new(0);
+    let (even, loc) = (t.constant([1.0, 1.0]), t.param("loc", [-6.0, 6.0]));
+    t.cost(t.sample("x", NormalMixture::new(even, loc, even)));
+    assert!(t.explain()?.sites()[0].is_open());
+    Ok(())
 }

@@ -11,9 +11,10 @@ use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// A number from one of several normal distributions, which lie along the last axis of each parameter.
 ///
-/// Its gradient comes from its CDF, reaches the weights too, and is of the first order. That of the
-/// weights is carried by draws between the components. Where these are many scales apart such draws
-/// are rare and its variance is huge: choose [`Score`](crate::estimator::Score).
+/// Its path comes from its CDF, and is of the first order. The slope in the weights is carried by draws
+/// between the components, which may be too rare for any run to see. So [`Auto`](crate::estimator::Auto)
+/// takes the score function if a gradient reaches the logits. Choose
+/// [`Pathwise`](crate::estimator::Pathwise) for components that overlap.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct NormalMixture;
@@ -41,7 +42,7 @@ impl Distribution for NormalMixture {
     }
 
     fn parameters(&self) -> &[Parameter] {
-        const { &[Classes::LOGITS, LOC.vector(), SCALE.vector()] }
+        const { &[Classes::LOGITS.erratic(), LOC.vector(), SCALE.vector()] }
     }
 
     fn support<'t>(&self, _: &[Var<'t>]) -> Support<'t> {

@@ -18,6 +18,7 @@ use crate::tape::{Bias, Estimator, Gate, Shared, Tape, Var};
 /// | has a live path to a jump | score |
 /// | has a live path to a `stop_gradient` that a cost depends on | an error: choose |
 /// | has a read that depends on it | score |
+/// | is a mixture whose weights get a gradient | score |
 /// | otherwise | pathwise |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Auto;

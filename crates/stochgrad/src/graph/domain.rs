@@ -137,18 +137,24 @@ pub struct Parameter {
     name: &'static str,
     domain: Domain,
     event_rank: usize,
+    /// The slope of a draw in it can be huge on rare draws and 0 on the rest, so `Auto` takes the score.
+    pub(crate) is_erratic: bool,
 }
 
 impl Parameter {
     /// A parameter with the event rank of its domain.
     pub const fn new(name: &'static str, domain: Domain) -> Self {
-        Self { name, domain, event_rank: domain.event_rank() }
+        Self { name, domain, event_rank: domain.event_rank(), is_erratic: false }
     }
 
     /// The same parameter as a vector: its last axis belongs to one draw, not to the batch.
     #[must_use]
     pub const fn vector(self) -> Self {
         Self { event_rank: 1, ..self }
+    }
+
+    pub(crate) const fn erratic(self) -> Self {
+        Self { is_erratic: true, ..self }
     }
 
     /// Its name in error messages.

@@ -90,6 +90,7 @@ pub(crate) enum Reason {
     Smooth,
     NoPath,
     ShortPath,
+    ErraticPath,
     Jump(NodeId),
     Seen(usize),
     Cut(NodeId),

@@ -120,6 +120,7 @@ fn reason(recording: &Recording, decision: &Decision) -> String {
         Reason::Smooth => "its path meets no jump".into(),
         Reason::NoPath => "it has no reparameterization".into(),
         Reason::ShortPath => "its path is known to first order only".into(),
+        Reason::ErraticPath => "the slope of its path may rest on very rare draws".into(),
         Reason::Jump(node) => format!(
             "its path meets {} at {}",
             Faults(recording).jump(node),

@@ -58,6 +58,7 @@ impl Pass<'_> {
                 && site.path_order >= self.order
                 && site.fixed.is_none()
                 && !site.forced
+                && !is_erratic(&recording, site)
         };
         recording.edges & rough == 0
             && recording.reads.is_empty()
@@ -195,6 +196,14 @@ impl Pass<'_> {
     }
 }
 
+/// Whether a gradient reaches a parameter in which the site's implicit path is erratic.
+#[inline]
+fn is_erratic(recording: &Recording, site: &SiteRecord) -> bool {
+    site.path_order == 1
+        && (site.law.rule.parameters().iter().zip(&recording[site.gate].inputs[1..]))
+            .any(|(declared, &node)| declared.is_erratic && recording[node].flags.has(Flags::LIVE))
+}
+
 /// The first rule that fits decides.
 #[inline(always)]
 fn decide(recording: &Recording, id: SiteId, reach: Reach, order: usize) -> Result<Decision> {
@@ -238,6 +247,8 @@ fn decide(recording: &Recording, id: SiteId, reach: Reach, order: usize) -> Resu
     } else if let Some(read) = reach.get(Mark::Seen).filter(|_| auto) {
         // Rust code may now build another graph for another draw, and the choice must not vary with it.
         closed(Reason::Seen(read as usize))
+    } else if auto && is_erratic(recording, site) {
+        closed(Reason::ErraticPath)
     } else {
         open(if auto { Reason::Smooth } else { Reason::Chosen })
     }
