@@ -1,5 +1,7 @@
 //! The distributions, against reference tables, closed forms and their own densities.
 
+mod chains;
+mod closed_forms;
 mod conformance;
 mod divergences;
 mod domains;

@@ -4,11 +4,12 @@ use stochgrad_tensor::kernel::Math;
 use stochgrad_tensor::special::{log_beta, log1pmx, logit_beta_draw_slopes, stirling_remainder};
 
 use super::Dist;
+use super::divergence::{dirichlet_term, gamma_remainder};
 use super::functions::PolygammaGap;
 use super::gamma::log_draw;
 use super::implicit::{each, first_order, implicit};
 use super::normal::LN_SQRT_TAU;
-use crate::graph::{Domain, Parameter};
+use crate::graph::{Domain, Parameter, Pass};
 use crate::ops::{LogSigmoid, Sigmoid, Tabled, pointwise};
 use crate::tape::{Distribution, Draw, Link, Noise, Operand, Support, Var};
 
@@ -153,6 +154,12 @@ impl Distribution for Beta {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        Some(p[0].log_beta(p[1]) - q[0].log_beta(q[1]) + mean_logs(q, q[0] - p[0], q[1] - p[1]))
+        let plain =
+            p[0].log_beta(p[1]) - q[0].log_beta(q[1]) + mean_logs(q, q[0] - p[0], q[1] - p[1]);
+        // Those terms cancel where both of `q`'s are large, and these where one is tiny.
+        let terms =
+            dirichlet_term([q[0], q[1]], [p[0], p[1]]) + dirichlet_term([q[1], q[0]], [p[1], p[0]]);
+        let sharp = terms - gamma_remainder(q[0] + q[1], p[0] + p[1]);
+        Some(q[0].min(q[1]).gt(10.0).pass(Pass::Hold).either(sharp, plain).nonnegative())
     }
 }

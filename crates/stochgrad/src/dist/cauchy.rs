@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use super::Dist;
 use super::location_scale::location_scale;
 use crate::graph::Rng;
+use crate::ops::pointwise;
 use crate::tape::{Distribution, Operand, Var};
 
 /// The Cauchy distribution, with density `1 / (π scale (1 + z²))`, where `z = (x - loc) / scale`.
@@ -29,6 +30,16 @@ pub(super) fn standard(rng: &mut Rng) -> f64 {
     (PI * (rng.uniform() - 0.5)).tan()
 }
 
+pointwise! {
+    /// `ln(1 + a² + b²)`, even where the squares overflow.
+    fn log1p_squares(a: Smooth, b: Smooth) as Log1pSquares { const NANOS: f32 = 20.0; }
+    value = a.map(|a| match a.hypot(b.get()) {
+        length @ ..1e100 => (length * length).ln_1p(),
+        length => 2.0 * length.ln(),
+    });
+    slopes(y) = [a * (y * -0.5).exp() * (y * -0.5).exp() * 2.0, b * (y * -0.5).exp() * (y * -0.5).exp() * 2.0];
+}
+
 impl Distribution for Cauchy {
     location_scale!("Cauchy", |noise| noise.each(&[], |_, rng| standard(rng)));
 
@@ -42,7 +53,7 @@ impl Distribution for Cauchy {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let distance = (q[0] - p[0]).square() + (q[1] - p[1]).square();
-        Some((distance / (4.0 * q[1] * p[1])).log1p())
+        let unit = 2.0 * q[1].sqrt() * p[1].sqrt();
+        Some(((q[0] - p[0]) / unit).log1p_squares((q[1] - p[1]) / unit))
     }
 }

@@ -63,7 +63,9 @@ impl Chance {
 
     /// The divergence of one trial.
     pub fn kl<'t>(self, q: Var<'t>, other: Self, p: Var<'t>) -> Var<'t> {
-        let successes = self.success(q).times(self.log_success(q) - other.log_success(p));
-        successes + self.failure(q).times(self.log_failure(q) - other.log_failure(p))
+        let successes =
+            self.success(q).deviance(other.success(p), self.log_success(q) - other.log_success(p));
+        successes
+            + self.failure(q).deviance(other.failure(p), self.log_failure(q) - other.log_failure(p))
     }
 }

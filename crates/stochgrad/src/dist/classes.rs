@@ -9,10 +9,10 @@ use crate::tape::Var;
 pub(super) struct Classes(pub Chance);
 
 pointwise! {
-    /// `q (ln q - ln p)` from the two logarithms: 0 for a class that `q` masks.
-    fn relative_entropy(ln_q: Smooth, ln_p: Smooth) as RelativeEntropy { const NANOS: f32 = 0.8; }
-    value = ln_q.exp().times(ln_q - ln_p);
-    slopes(y) = [y + ln_q.exp(), -ln_q.exp()];
+    /// `-p ln p` from the logarithm: 0 for a class that is masked.
+    fn entropy_term(ln_p: Smooth) as EntropyTerm { const NANOS: f32 = 0.8; }
+    value = ln_p.exp().times(-ln_p);
+    slopes(y) = [y - ln_p.exp()];
 }
 
 impl Classes {
@@ -48,11 +48,11 @@ impl Classes {
     }
 
     pub fn entropy(self, x: Var<'_>) -> Var<'_> {
-        -self.log_probs(x).relative_entropy(0.0).sum_axis(-1)
+        self.log_probs(x).entropy_term().sum_axis(-1)
     }
 
     pub fn kl<'t>(self, q: Var<'t>, other: Self, p: Var<'t>) -> Var<'t> {
-        self.log_probs(q).relative_entropy(other.log_probs(p)).sum_axis(-1)
+        self.log_probs(q).deviance_of_logs(other.log_probs(p)).sum_axis(-1)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::Dist;
 use super::functions::LogExprel;
-use crate::graph::{Domain, Parameter};
+use crate::graph::{Domain, Parameter, Pass};
 use crate::ops::pointwise;
 use crate::tape::Range;
-use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+use crate::tape::{Distribution, Draw, Noise, Operand, Scope, Support, Var};
 
 /// The continuous Bernoulli distribution (Loaiza-Ganem and Cunningham 2019), with density
 /// `l eˡˣ / (eˡ - 1)` from 0 to 1: a true likelihood for grey pixels. It is uniform at `l = 0`.
@@ -61,11 +61,6 @@ pointwise! {
     slopes(x) = [x * (TiltedMean::of([l]) - TiltedMean::of([l * x]) * (l + v).sigmoid())];
 }
 
-/// `E ln p(x)` for `x` drawn from `q`. The log-density is linear in `x`, so the mean stands for it.
-fn mean_log_prob<'t>(q: Var<'t>, p: Var<'t>) -> Var<'t> {
-    p.tilted_log_prob(q.tilted_mean())
-}
-
 impl Distribution for ContinuousBernoulli {
     fn name(&self) -> &'static str {
         "ContinuousBernoulli"
@@ -104,12 +99,20 @@ impl Distribution for ContinuousBernoulli {
         Some(p[0].log_exprel(2.0))
     }
 
+    /// The log-density is linear in `x`, so the mean stands for it.
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
-        Some(-mean_log_prob(p[0], p[0]))
+        Some(-p[0].tilted_log_prob(p[0].tilted_mean()))
     }
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        Some(mean_log_prob(q[0], q[0]) - mean_log_prob(q[0], p[0]))
+        // How far the log-normaliser lies above its tangent. Both sides are mirrored if that puts the
+        // mean of `q` near 0, where it keeps its digits, and `f32` has too few for the difference.
+        let core = q[0].core;
+        Some(core.within(Scope { wide: true, ..core.scope() }, || {
+            let mirror = q[0].gt(0.0).select(-1.0, 1.0).pass(Pass::Hold);
+            let (q, p) = (mirror * q[0], mirror * p[0]);
+            (p.log_exprel(0.0) - q.log_exprel(0.0) - (p - q) * q.log_exprel(1.0)).nonnegative()
+        }))
     }
 }

@@ -1,9 +1,10 @@
 //! The Dirichlet distribution.
 
 use super::Dist;
+use super::divergence::{dirichlet_term, gamma_remainder};
 use super::implicit::first_order;
 use super::{beta, gamma};
-use crate::graph::{Domain, Parameter};
+use crate::graph::{Domain, Parameter, Pass};
 use crate::tape::{Distribution, Draw, Link, Noise, Operand, Support, Var};
 
 /// The Dirichlet distribution of vectors of probabilities, with density `Π xᵢᵅⁱ⁻¹ / B(α)`.
@@ -24,6 +25,12 @@ impl Dirichlet {
 
 fn total(alpha: Var<'_>) -> Var<'_> {
     alpha.sum_axis(-1).unsqueeze(-1)
+}
+
+/// For each class, the sum of the others. That of a class which outweighs them is no difference.
+fn others(alpha: Var<'_>) -> Var<'_> {
+    let outweighs = alpha.gt(0.75 * total(alpha)).pass(Pass::Hold);
+    outweighs.either(total(outweighs.either(0.0, alpha)), total(alpha) - alpha)
 }
 
 /// `ln B(α)`.
@@ -87,6 +94,7 @@ impl Distribution for Dirichlet {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        Some(log_normalizer(p[0]) - log_normalizer(q[0]) + mean_logs(q[0], q[0] - p[0]))
+        let terms = dirichlet_term([q[0], others(q[0])], [p[0], others(p[0])]).sum_axis(-1);
+        Some((terms - gamma_remainder(q[0].sum_axis(-1), p[0].sum_axis(-1))).nonnegative())
     }
 }

@@ -58,7 +58,6 @@ impl Distribution for Exponential {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let log_ratio = p[0].ln() - q[0].ln();
-        Some(log_ratio.expm1() - log_ratio)
+        Some((p[0].ln() - q[0].ln()).exp_excess())
     }
 }

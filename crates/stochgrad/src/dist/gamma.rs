@@ -3,6 +3,7 @@
 use stochgrad_tensor::special::{self, lgamma, log1pmx, stirling_remainder};
 
 use super::Dist;
+use super::divergence::gamma_remainder;
 use super::functions::Either;
 use super::implicit::{first_order, implicit};
 use super::normal::LN_SQRT_TAU;
@@ -135,8 +136,8 @@ impl Distribution for Gamma {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let log_ratio = p[1].ln() - q[1].ln();
-        let shapes = (q[0] - p[0]) * q[0].digamma() + (p[0].lgamma() - q[0].lgamma());
-        Some(shapes + (q[0] * log_ratio.expm1() - p[0] * log_ratio))
+        let log_ratio = (p[0].ln() - q[0].ln()) - (p[1].ln() - q[1].ln());
+        let means = p[0].deviance(q[0] * (p[1] / q[1]), log_ratio);
+        Some((means + gamma_remainder(q[0], p[0])).nonnegative())
     }
 }

@@ -2,8 +2,11 @@
 
 use std::f64::consts::PI;
 
+use stochgrad_tensor::special::lgamma;
+
 use super::Dist;
 use super::location_scale::location_scale;
+use crate::ops::{Digamma, pointwise};
 use crate::tape::{Distribution, Noise, Operand, Var};
 
 /// The Euler–Mascheroni constant: the mean of a standard Gumbel draw.
@@ -32,6 +35,24 @@ pub(super) fn standard<'t>(noise: &Noise<'t>) -> Var<'t> {
     -(-noise.uniform().ln()).ln()
 }
 
+pointwise! {
+    /// `ln Γ(1 + s)`, by its series where `1 + s` would lose the digits of `s`.
+    fn log_factorial(s: Smooth) as LogFactorial { const NANOS: f32 = 25.0; }
+    value = s.map(|s| {
+        const ZETA_3: f64 = 1.202_056_903_159_594_2;
+        if s < 1e-4 { s * (s * (PI * PI / 12.0 - s * ZETA_3 / 3.0) - EULER) } else { lgamma(1.0 + s) }
+    });
+    slopes(_) = [Digamma::of([s + 1.0])];
+}
+
+/// The divergence from a standard Gumbel of one with location `m` and scale `q / p`.
+pub(super) fn divergence<'t>(m: Var<'t>, q: Var<'t>, p: Var<'t>) -> Var<'t> {
+    let s = q / p;
+    let log_moment = s.log_factorial();
+    let scales = log_moment + EULER * (s - 1.0) - (q.ln() - p.ln());
+    scales.nonnegative() + (log_moment - m).exp_excess()
+}
+
 impl Distribution for Gumbel {
     location_scale!("Gumbel", |noise| standard(noise));
 
@@ -54,7 +75,6 @@ impl Distribution for Gumbel {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let (m, s) = (q[0].standardize(p[0], p[1]), q[1] / p[1]);
-        Some(m + EULER * (s - 1.0) - s.ln() + ((s + 1.0).lgamma() - m).expm1())
+        Some(divergence(q[0].standardize(p[0], p[1]), q[1], p[1]))
     }
 }

@@ -3,9 +3,10 @@
 use std::f64::consts::LN_2;
 
 use super::Dist;
+use super::divergence::ExpExcess;
 use super::location_scale::location_scale;
 use crate::graph::Rng;
-use crate::ops::pointwise;
+use crate::ops::{Expm1, pointwise};
 use crate::tape::{Distribution, Operand, Var};
 
 /// The Laplace distribution, with density `exp(-|z|) / (2 scale)`, where `z = (x - loc) / scale`.
@@ -33,10 +34,26 @@ fn standard(_: &[f64], rng: &mut Rng) -> f64 {
 }
 
 pointwise! {
-    /// `E|z + eps| - 1 = |z| + exp(-|z|) - 1`, which has two derivatives at 0 although `|z|` has none.
-    fn mean_distance(z: Smooth) as MeanDistance { const NANOS: f32 = 1.0; }
-    value = Num(z.0.abs() + (-z.0.abs()).exp_m1());
-    slopes(_) = [MeanSign::of([z])];
+    /// `r E|z + eps| - 1 - ln r` for `z = gap / q` and the ratio of scales `r = q / p`. It has two
+    /// derivatives at a gap of 0, although `|z|` has none.
+    fn laplace_kl(gap: Smooth, q: Smooth, p: Smooth) as LaplaceKl { const NANOS: f32 = 4.0; }
+    value = {
+        let (gap, z) = (Num(gap.0.abs()), Num((gap / q).0.abs()));
+        let shift = if z.0 > F::ONE { gap + q * Expm1::of([-z]) } else { q * ExpExcess::of([-z]) };
+        shift / p + ExpExcess::of([q.ln() - p.ln()])
+    };
+    slopes(y) = [
+        MeanSign::of([gap / q]) / p,
+        MeanStretch::of([gap / q]) / p - q.recip(),
+        (p.ln() - q.ln() - y) / p,
+    ];
+}
+
+pointwise! {
+    /// `E[eps sign(z + eps)] = (1 + |z|) exp(-|z|)`.
+    fn mean_stretch(z: Kink) as MeanStretch { const NANOS: f32 = 1.0; }
+    value = Num((-z.0.abs()).exp()).times(Num(z.0.abs()) + 1.0);
+    slopes(_) = [(-z * z.sign()).exp().times(-z)];
 }
 
 pointwise! {
@@ -67,7 +84,6 @@ impl Distribution for Laplace {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let ln_s = q[1].ln() - p[1].ln();
-        Some(ln_s.exp() * p[0].standardize(q[0], q[1]).mean_distance() + (ln_s.expm1() - ln_s))
+        Some((q[0] - p[0]).laplace_kl(q[1], p[1]))
     }
 }

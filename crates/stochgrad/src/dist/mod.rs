@@ -3,6 +3,7 @@
 mod bind;
 mod chance;
 mod classes;
+mod divergence;
 mod functions;
 mod handle;
 mod implicit;

@@ -79,6 +79,6 @@ impl Distribution for MultivariateNormal {
         let columns = solve(p[1].unsqueeze(-3), lower(q[1]).transpose());
         let spread = (half_square(columns) - 0.5).sum_axis(-1) + log_determinant(p[1])
             - log_determinant(q[1]);
-        Some(spread + half_square(solve(p[1], q[0] - p[0])))
+        Some(spread.nonnegative() + half_square(solve(p[1], q[0] - p[0])))
     }
 }

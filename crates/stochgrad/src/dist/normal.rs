@@ -70,10 +70,10 @@ impl Distribution for Normal {
         Some(p[1].ln() + (0.5 + LN_SQRT_TAU))
     }
 
-    /// `(m² + s² - 1)/2 - ln s` in the units of `p`, with `s² - 1` by `expm1` for close scales.
+    /// `(m² + s² - 1)/2 - ln s` in the units of `p`.
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
         let (m, ln_s) = (q[0].standardize(p[0], p[1]), q[1].ln() - p[1].ln());
-        Some(m.square() * 0.5 + ((2.0 * ln_s).expm1() * 0.5 - ln_s))
+        Some(0.5 * (m.square() + (2.0 * ln_s).exp_excess()))
     }
 }

@@ -59,6 +59,6 @@ impl Distribution for Poisson {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        Some(q[0].times(q[0].ln() - p[0].ln()) + (p[0] - q[0]))
+        Some(q[0].deviance(p[0], q[0].ln() - p[0].ln()))
     }
 }

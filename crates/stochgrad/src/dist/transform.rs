@@ -135,9 +135,8 @@ impl<'t> Chain<'t> {
 
     /// For a gate that is forced open across jumps, which every live path must then run through.
     pub fn force(&mut self) {
-        let is_live = |x: Var<'_>| {
-            x.flags().has(Flags::LIVE) || x.core.recording()[x.id].last_site.is_some()
-        };
+        let is_live =
+            |x: Var<'_>| x.flags().has(Flags::LIVE) || x.core.recording()[x.id].last_site.is_some();
         let last = self.maps.iter().rposition(|map| map.variables().any(is_live));
         self.gate = self.gate.max(last.map_or(0, |last| last + 1));
     }
@@ -180,7 +179,8 @@ impl<'t> Bound<'t> {
                 {
                     // Scalings commute, so this one goes before those by plain numbers.
                     let only_scales = |map: &Map<'_>| matches!(*map, Map::Affine { shift, .. } if literal(shift) == Some(0.0));
-                    let place = maps.len() - maps[gate..].iter().rev().take_while(|map| only_scales(map)).count();
+                    let place = maps.len()
+                        - maps[gate..].iter().rev().take_while(|map| only_scales(map)).count();
                     maps.insert(place, Map::Scale(self.core.own(scale)));
                     maps.push(Map::Affine { shift, scale: 1.0.into() });
                     gate = place + 1;

@@ -72,6 +72,6 @@ impl Distribution for Uniform {
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
         let overhangs = q[0].lt(p[0]) + q[1].gt(p[1]);
-        Some(overhangs.select(f64::INFINITY, width(p).ln() - width(q).ln()))
+        Some(overhangs.select(f64::INFINITY, (width(p).ln() - width(q).ln()).nonnegative()))
     }
 }

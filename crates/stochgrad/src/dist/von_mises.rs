@@ -9,7 +9,7 @@ use super::cauchy;
 use super::implicit::{each, first_order, implicit};
 use super::location_scale::LOC;
 use super::normal::LN_SQRT_TAU;
-use crate::graph::{Domain, Parameter, Rng};
+use crate::graph::{Domain, Parameter, Pass, Rng};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// The von Mises distribution of an angle, with density `exp(κ cos(x - loc)) / (2π I₀(κ))`.
@@ -79,10 +79,6 @@ fn log_density<'t>(kappa: Var<'t>, versine: Var<'t>) -> Var<'t> {
     -kappa * versine - (kappa.log_i0e(0.0) + 2.0 * LN_SQRT_TAU)
 }
 
-fn mean_versine(kappa: Var<'_>) -> Var<'_> {
-    -kappa.log_i0e(1.0)
-}
-
 impl Distribution for VonMises {
     fn name(&self) -> &'static str {
         "VonMises"
@@ -117,12 +113,21 @@ impl Distribution for VonMises {
     }
 
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
-        Some(-log_density(p[1], mean_versine(p[1])))
+        Some(-log_density(p[1], -p[1].log_i0e(1.0)))
     }
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let own = mean_versine(q[1]);
-        Some(log_density(q[1], own) - log_density(p[1], own + (1.0 - own) * versine(q[0] - p[0])))
+        // How far `ln I₀` lies above its tangent, which `ln I₀ - κ` tells better for a large `κ`.
+        let above_tangent = |f: fn(Var<'t>, f64) -> Var<'t>| {
+            f(p[1], 0.0) - f(q[1], 0.0) - (p[1] - q[1]) * f(q[1], 1.0)
+        };
+        let is_sharp = q[1].gt(1.0).pass(Pass::Hold);
+        let concentrations =
+            is_sharp.either(above_tangent(Var::log_i0e), above_tangent(Var::log_i0_derivative));
+        Some(
+            concentrations.nonnegative()
+                + p[1] * q[1].log_i0_derivative(1.0) * versine(q[0] - p[0]),
+        )
     }
 }

@@ -1,7 +1,6 @@
 //! The Weibull distribution.
 
 use super::Dist;
-use super::Gumbel;
 use super::gumbel::{self, EULER};
 use super::location_scale::{SCALE, path_through};
 use crate::graph::{Domain, Parameter};
@@ -23,11 +22,6 @@ impl Weibull {
     ) -> Dist<'t, T> {
         Dist::new(&Self, &[scale.into(), shape.into()])
     }
-}
-
-/// The Gumbel distribution of `-ln x`.
-fn gumbel_parameters<'t>(p: &[Var<'t>]) -> [Var<'t>; 2] {
-    [-p[0].ln(), 1.0 / p[1]]
 }
 
 /// `ln E[(x / scale)ⁿ]`.
@@ -79,6 +73,7 @@ impl Distribution for Weibull {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        Gumbel.kl(&gumbel_parameters(q), &Gumbel, &gumbel_parameters(p))
+        // `-ln x` is a Gumbel, with location `-ln scale` and scale `1 / shape`.
+        Some(gumbel::divergence(p[1] * (p[0].ln() - q[0].ln()), p[1], q[1]))
     }
 }

@@ -21,7 +21,7 @@ pub use bound::Weighting;
 pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Sub, Times};
 pub(crate) use bound::LogMeanExp;
 pub(crate) use compare::Select;
-pub(crate) use elementary::{Exp, LogSigmoid, LogisticDensity, Sigmoid, Tanh};
+pub(crate) use elementary::{Exp, Expm1, LogSigmoid, LogisticDensity, Sigmoid, Tanh};
 pub(crate) use matmul::Matmul;
 pub(crate) use pointwise::{Pointwise, Tabled, pointwise, table_of};
 pub(crate) use real::{Num, Real};
