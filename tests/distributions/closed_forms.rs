@@ -159,6 +159,7 @@ fn a_divergence_is_flat_and_has_the_fisher_curvature_where_its_sides_meet() -> R
         let sides = [t.param("p", at), t.constant(at)].map(|p| family(name, p));
         t.cost(t.kl(sides[side], sides[1 - side]));
         let hessian = t.hessian()?;
+        assert!(hessian.gradients().is_unbiased(), "{name}");
         println!("{name}");
         hessian.gradients()["p"]
             .to_vec()
@@ -242,4 +243,20 @@ fn truncated_normal_draws_lie_at_their_quantiles() {
             assert_within(-below[i] / depth(1.0 - u), 1.0, 1e-8);
         }
     }
+}
+
+/// This far out, `x` is exponential with the rate `-loc`, to within 1e-9.
+#[test]
+fn a_truncated_normal_has_its_curvature_far_out_and_on_its_bound() -> Result<()> {
+    let t = Tape::new(0);
+    let (loc, high) = (t.param("loc", [-1e5, 0.0]), t.param("high", [f64::INFINITY; 2]));
+    t.cost(t.mean(TruncatedNormal::new(loc, 1.0, 0.0, high)));
+    let hessian = t.hessian()?;
+    assert!(hessian.gradients().is_unbiased());
+    // The curvature of the mean is the third cumulant.
+    let (found, pi) = (hessian.get("loc", "loc")?.to_vec(), std::f64::consts::PI);
+    assert_within(found[0] / 2e-15, 1.0, 1e-8);
+    assert_within(found[3], (2.0 / pi).sqrt() * (4.0 / pi - 1.0), 1e-12);
+    assert_eq!(hessian.get("high", "high")?.to_vec(), [0.0; 4]);
+    Ok(())
 }

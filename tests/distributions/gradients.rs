@@ -209,7 +209,10 @@ fn scoring_a_draw_under_its_own_distribution_keeps_it_pathwise() -> Result<()> {
         let q = family(&[t.sample("upstream", LogNormal::new(t.param("p", 0.0), 0.1))]);
         t.cost(q.log_prob(t.sample("x", q)));
         let explanation = t.explain()?;
-        assert!(explanation.sites().iter().all(|site| site.is_open()), "{explanation}");
+        // A mixture is scored for the sake of its weights, whatever the cost is.
+        let is_mixture = t.draws()?[1].distribution() == "NormalMixture";
+        let open: Vec<_> = explanation.sites().iter().map(|site| site.is_open()).collect();
+        assert_eq!(open, [true, !is_mixture], "{explanation}");
     }
     Ok(())
 }

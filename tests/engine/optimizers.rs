@@ -126,3 +126,22 @@ fn clipping_neither_overflows_nor_underflows() {
         check::<f32>(size, norm);
     }
 }
+
+#[test]
+fn a_network_that_the_model_lacks_is_noted() -> Result<()> {
+    let model = |t: &Tape| Ok(t.cost(t.param("encoder.w", 1.0).square()));
+    let notes = |gradients: &Gradients| gradients.notes().map(String::from).collect::<Vec<_>>();
+    let mut right = Optimizer::sgd(0.25).only("encoder");
+    let mut misspelt = right.clone().only("decodr");
+    let noted = ["`Optimizer::only` names `decodr`, which has no parameter in this run"];
+
+    let mut t = Tape::new(0);
+    let mut plan = t.plan(model)?;
+    assert_eq!(notes(&misspelt.step(&mut t, model)?), noted);
+    assert_eq!(t.params()["encoder.w"].item()?, 0.5);
+    for _ in 0..2 {
+        assert_eq!(notes(misspelt.step_plan(&mut plan)?), noted);
+    }
+    assert!(notes(right.step_plan(&mut plan)?).is_empty());
+    Ok(())
+}

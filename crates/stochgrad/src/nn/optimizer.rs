@@ -89,6 +89,7 @@ impl<T: Float> Optimizer<T> {
     }
 
     /// Moves only the parameters named `network`, or `network.` and more. Call it again to add another.
+    /// A name that a step does not meet is in the [notes](Gradients::notes) of its gradients.
     #[must_use]
     pub fn only(mut self, network: &str) -> Self {
         self.networks.push(network.to_owned());
@@ -121,7 +122,8 @@ impl<T: Float> Optimizer<T> {
         let is_used = !tape.core.recording().sites.is_empty();
         tape.reset_to(tape.replicate().wrapping_add(is_used.into()));
         model(tape)?;
-        let gradients = tape.backward()?;
+        let mut gradients = tape.backward()?;
+        self.note_unused(&mut gradients);
         let norm = self.norm(&gradients);
         if !(norm.length + gradients.cost()).is_finite() {
             tape.expect_finite()?;
@@ -142,7 +144,8 @@ impl<T: Float> Optimizer<T> {
             plan.expect_finite()?;
         }
         let (params, gradients) = plan.params_and_gradients();
-        self.apply(params, gradients, norm).map(|()| gradients)
+        self.note_unused(gradients);
+        self.apply(params, gradients, norm).map(|()| &*gradients)
     }
 
     /// Moves `params` by gradients that were taken elsewhere. On an error nothing has changed.
@@ -155,6 +158,19 @@ impl<T: Float> Optimizer<T> {
 
     fn moves(&self, name: &str) -> bool {
         self.networks.is_empty() || self.networks.iter().any(|network| belongs(name, network))
+    }
+
+    /// A plan keeps its gradients between runs, so any earlier step's notes of this kind go first.
+    fn note_unused(&self, gradients: &mut Gradients<T>) {
+        const START: &str = "`Optimizer::only` names";
+        gradients.notes.retain(|note| !note.starts_with(START));
+        for network in &self.networks {
+            if !gradients.iter().any(|(name, _)| belongs(name, network)) {
+                gradients
+                    .notes
+                    .push(format!("{START} `{network}`, which has no parameter in this run"));
+            }
+        }
     }
 
     fn moved<'g>(

@@ -269,8 +269,8 @@ impl<T: Float> Plan<T> {
     }
 
     /// The parameters, beside the gradients of the last run.
-    pub(crate) fn params_and_gradients(&mut self) -> (&mut Params<T>, &Gradients<T>) {
-        (&mut self.state.params, &self.gradients)
+    pub(crate) fn params_and_gradients(&mut self) -> (&mut Params<T>, &mut Gradients<T>) {
+        (&mut self.state.params, &mut self.gradients)
     }
 
     /// Asks the trace a question, once it has replayed a whole replicate.
