@@ -112,7 +112,9 @@ def mass(a: Real, b: Real) -> Real:
 def truncated(what: str, loc: Real, scale: Real, low: Real, high: Real, x: Real = 0) -> Real:
     a, b, z = ((end - loc) / scale for end in (low, high, x))
     total = mass(a, b)
-    first, second = (sum(s * t**n * mp.npdf(t) for s, t in ((1, a), (-1, b)) if mp.isfinite(t)) for n in (0, 1))
+    first, second = (
+        sum(s * t**n * mp.npdf(t) for s, t in ((1, a), (-1, b)) if mp.isfinite(t)) for n in (0, 1)
+    )
     first, second = first / total, 1 + second / total
     if what == "cdf":
         return mass(a, z) / total
