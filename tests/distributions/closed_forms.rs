@@ -260,3 +260,15 @@ fn a_truncated_normal_has_its_curvature_far_out_and_on_its_bound() -> Result<()>
     assert_eq!(hessian.get("high", "high")?.to_vec(), [0.0; 4]);
     Ok(())
 }
+
+#[test]
+fn a_normal_truncated_narrowly_around_its_mode_is_uniform() {
+    for low in [0.0, -3e-7, -5e-7] {
+        let t = Tape::new(0);
+        let q = TruncatedNormal::new(0.0, 1.0, low, low + 1e-6);
+        assert_within(numbers(t.mean(q))[0], low + 5e-7, 1e-17);
+        assert_within(numbers(t.variance(q))[0] * 12e12, 1.0, 1e-11);
+        assert_within(numbers(t.entropy(q))[0], 1e-6f64.ln(), 1e-11);
+        assert_within(numbers(q.log_prob(t.constant(1e-7)))[0], 1e6f64.ln(), 1e-11);
+    }
+}

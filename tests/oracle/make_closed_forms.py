@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -60,11 +60,11 @@ LOCATED = [(gap, q, 0.0, p) for gap in (1e-6, 1e4) for q, p in APART] + [(1e4, 1
 PAIRS = [(a, b, 1.3 * c, 0.6 * d) for a, b, c, d in product(SIZES, repeat=4)]
 LOGITS = [(q, p) for q, p in product((-50.0, 0.3, 40.0), (-60.0, -1.0, 45.0))]
 
-DIVERGENCES: dict[str, tuple[Fn, list[Point]]] = {
-    "Normal": (lambda a, s, b, t: log(t / s) + (s * s + (a - b) ** 2) / (2 * t * t) - 0.5, [*LOCATED]),
+DIVERGENCES: dict[str, tuple[Fn, Sequence[Point]]] = {
+    "Normal": (lambda a, s, b, t: log(t / s) + (s * s + (a - b) ** 2) / (2 * t * t) - 0.5, LOCATED),
     "Laplace": (
         lambda a, s, b, t: log(t / s) + (abs(a - b) + s * exp(-abs(a - b) / s)) / t - 1,
-        [*LOCATED],
+        LOCATED,
     ),
     "Cauchy": (
         lambda a, s, b, t: log(((s + t) ** 2 + (a - b) ** 2) / (4 * s * t)),
@@ -75,7 +75,7 @@ DIVERGENCES: dict[str, tuple[Fn, list[Point]]] = {
         lambda s, k, t, c: gumbel(-log(s), 1 / k, -log(t), 1 / c),
         [(s, k, t, c) for s, t in APART for k, c in ((1e12, 2.0), (2.0, 1e-12), (0.5, 3.0))],
     ),
-    "Exponential": (lambda q, p: log(q / p) + p / q - 1, [*APART]),
+    "Exponential": (lambda q, p: log(q / p) + p / q - 1, APART),
     "Poisson": (lambda q, p: q * log(q / p) + p - q, [*APART, (1e10, 1.00001e10)]),
     "Gamma": (
         lambda a, r, b, s: (
@@ -98,10 +98,10 @@ DIVERGENCES: dict[str, tuple[Fn, list[Point]]] = {
     ),
     "VonMises": (von_mises, [(gap, q, 0.0, p) for gap in (1e-3, 2.0) for q, p in APART]),
     "ContinuousBernoulli": (tilted, [(q, p) for q, p in product((-1e12, 0.3, 1e12), (-3e12, -2.0, 2e12))]),
-    "Bernoulli": (lambda q, p: discrete(softmax(q, 0), softmax(p, 0)), [*LOGITS]),
+    "Bernoulli": (lambda q, p: discrete(softmax(q, 0), softmax(p, 0)), LOGITS),
     "Binomial": (lambda q, p: 10**10 * discrete(softmax(q, 0), softmax(p, 0)), [*LOGITS, (0.3, 0.30001)]),
-    "Geometric": (lambda q, p: discrete(softmax(q, 0), softmax(p, 0)) / softmax(q, 0)[0], [*LOGITS]),
-    "Categorical": (lambda q, p: discrete(softmax(q, 0, -q), softmax(p, 0, -p)), [*LOGITS]),
+    "Geometric": (lambda q, p: discrete(softmax(q, 0), softmax(p, 0)) / softmax(q, 0)[0], LOGITS),
+    "Categorical": (lambda q, p: discrete(softmax(q, 0, -q), softmax(p, 0, -p)), LOGITS),
 }
 
 

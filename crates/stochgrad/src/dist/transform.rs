@@ -213,8 +213,10 @@ impl<'t> Bound<'t> {
         for place in 1..gate {
             if let [Map::Link(Link::Exp), Map::Scale(scale)] = maps[place - 1..=place] {
                 (maps[place - 1], maps[place]) = (Map::LogScale(scale), Map::Link(Link::Exp));
-                gate -= usize::from(place + 1 == gate);
             }
+        }
+        if let [.., Map::Link(Link::Exp)] = maps[..gate] {
+            gate -= 1;
         }
         Chain { maps, gate }
     }
