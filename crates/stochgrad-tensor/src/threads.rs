@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 const MAX_THREADS: usize = 256;
 /// How long a worker looks for another job before it sleeps.
-const PATIENCE: Duration = Duration::from_micros(500);
+const SPIN_TIME: Duration = Duration::from_micros(500);
 /// The least work, in nanoseconds, that is worth handing to another thread.
 const TASK_NANOS: f32 = 5000.0;
 
@@ -27,8 +27,9 @@ static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(std::ptr::null_mut());
 static UNCLAIMED: AtomicU64 = AtomicU64::new(0);
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 static SLEEPERS: AtomicUsize = AtomicUsize::new(0);
-static BED: Mutex<()> = Mutex::new(());
-static ALARM: Condvar = Condvar::new();
+/// Held by a worker from its last look for tasks until it sleeps, so that it misses no job.
+static SLEEP_LOCK: Mutex<()> = Mutex::new(());
+static JOB_READY: Condvar = Condvar::new();
 
 /// Sets how many threads the kernels use, the caller's included, within 1 to 256.
 ///
@@ -75,7 +76,7 @@ pub fn parallel(tasks: usize, f: &(dyn Fn(usize) + Sync)) {
     }
     UNFINISHED.store(tasks, Relaxed);
     UNCLAIMED.store((tasks as u64) << 32, SeqCst);
-    muster();
+    wake_workers();
     let mut finished = 0;
     while let Some(task) = claim(End::Front) {
         job.run(task);
@@ -173,7 +174,7 @@ fn pause(ready: impl Fn() -> bool) {
 }
 
 /// Starts the workers that are missing, and wakes those that sleep.
-fn muster() {
+fn wake_workers() {
     while WORKERS.load(SeqCst) + 1 < threads() {
         WORKERS.fetch_add(1, SeqCst);
         if thread::Builder::new().name("stochgrad".into()).spawn(work).is_err() {
@@ -182,8 +183,8 @@ fn muster() {
         }
     }
     if SLEEPERS.load(SeqCst) > 0 {
-        drop(BED.lock());
-        ALARM.notify_all();
+        drop(SLEEP_LOCK.lock());
+        JOB_READY.notify_all();
     }
 }
 
@@ -197,7 +198,7 @@ fn work() {
             UNFINISHED.fetch_sub(1, SeqCst);
         }
         let idle = Instant::now();
-        while !has_tasks() && idle.elapsed() < PATIENCE {
+        while !has_tasks() && idle.elapsed() < SPIN_TIME {
             pause(has_tasks);
         }
         if !has_tasks() {
@@ -207,11 +208,11 @@ fn work() {
 }
 
 fn sleep() {
-    let bed = BED.lock().unwrap_or_else(PoisonError::into_inner);
+    let guard = SLEEP_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
     SLEEPERS.fetch_add(1, SeqCst);
-    // A caller that published after this check sees the sleeper, and rings once it has the lock.
+    // A caller that published after this check sees the sleeper, and wakes it once it has the lock.
     if !has_tasks() {
-        drop(ALARM.wait(bed));
+        drop(JOB_READY.wait(guard));
     }
     SLEEPERS.fetch_sub(1, SeqCst);
 }
