@@ -1,45 +1,36 @@
-//! The storage behind a tensor, and each thread's pool of spare buffers.
+//! The storage behind a tensor.
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc_zeroed};
-use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use crate::Float;
 use crate::shape::Shape;
+use crate::{Float, pool};
 
 /// Bytes in a cache line, to which all elements are aligned.
-const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 const PAGE: usize = 4096;
-/// The bytes that one thread keeps as spares, until a loop shows that it needs more.
-const SPARE_BYTES: usize = 128 << 20;
-/// A size that none of this many requests asked for has gone out of use.
-const STALE: u64 = 4096;
 
 /// A shape and its elements, shared between clones. The last owner hands it to the pool.
 #[derive(Clone)]
 pub(crate) struct Buffer(ManuallyDrop<Arc<Storage>>);
 
-struct Storage {
+pub(crate) struct Storage {
     shape: Shape,
+    /// For a view, the buffer whose elements it shows. That one is never a view itself.
+    base: Option<Buffer>,
     /// Bytes in use, from `words[start]` on.
     bytes: usize,
     start: usize,
-    class: usize,
+    pub class: usize,
     words: Box<[u64]>,
 }
 
 impl Buffer {
     /// A buffer of `bytes` bytes, with arbitrary contents, or `None` if memory has run out.
     pub(crate) fn new(shape: &[usize], bytes: usize) -> Option<Self> {
-        let (class, capacity) = size_class(bytes.min(isize::MAX as usize));
-        let (spare, clock) =
-            SPARES.try_with(|s| s.borrow_mut().take(class, capacity)).unwrap_or((None, 0));
-        let mut buffer = Self(ManuallyDrop::new(match spare {
-            Some(storage) => storage,
-            None => Arc::new(Storage::allocate(class, capacity, clock)?),
-        }));
+        let mut buffer = Self(ManuallyDrop::new(pool::take(bytes)?));
         let storage = buffer.storage_mut();
         storage.bytes = bytes;
         storage.set_shape(shape);
@@ -51,16 +42,29 @@ impl Buffer {
         &self.0.shape
     }
 
-    pub(crate) fn set_shape(&mut self, shape: &[usize]) {
-        self.storage_mut().set_shape(shape);
+    /// Changes the shape for this owner alone, and moves no element.
+    pub(crate) fn reshape(&mut self, shape: &[usize]) {
+        if let Some(storage) = Arc::get_mut(&mut self.0) {
+            return storage.set_shape(shape);
+        }
+        let mut view = Self::new(shape, 0).unwrap_or_else(|| out_of_memory());
+        view.storage_mut().base = Some(self.base().clone());
+        *self = view;
+    }
+
+    /// The buffer that holds the elements.
+    #[inline]
+    fn base(&self) -> &Self {
+        self.0.base.as_ref().unwrap_or(self)
     }
 
     #[inline]
     pub(crate) fn elements<T: Float>(&self) -> &[T] {
-        let first = self.0.words[self.0.start..].as_ptr();
+        let storage = &self.base().0;
+        let first = storage.words[storage.start..].as_ptr();
         // SAFETY: `bytes` initialised bytes follow `start`, since the size class holds them. `T`
         // is `f32` or `f64`, for which a word is aligned and any bits are valid.
-        unsafe { std::slice::from_raw_parts(first.cast(), self.0.bytes / size_of::<T>()) }
+        unsafe { std::slice::from_raw_parts(first.cast(), storage.bytes / size_of::<T>()) }
     }
 
     #[inline]
@@ -71,19 +75,34 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts_mut(first.cast(), storage.bytes / size_of::<T>()) }
     }
 
-    /// The storage, copied first if it is shared.
+    /// Storage that holds the elements, and that nothing else shares.
     #[inline]
     fn storage_mut(&mut self) -> &mut Storage {
-        if Arc::strong_count(&self.0) > 1 {
+        if self.is_shared() || self.0.base.is_some() {
             self.unshare();
         }
         Arc::get_mut(&mut self.0).expect("a buffer that was just unshared has one owner")
     }
 
+    #[inline]
+    fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     #[cold]
     fn unshare(&mut self) {
-        let mut copy = Self::new(self.shape(), self.0.bytes).unwrap_or_else(|| out_of_memory());
-        copy.elements_mut::<f32>().copy_from_slice(self.elements());
+        // A view that has outlived every other owner of its base takes the base over.
+        if let Some(view) = Arc::get_mut(&mut self.0)
+            && let Some(mut base) = view.base.take_if(|base| !base.is_shared())
+        {
+            base.reshape(&view.shape);
+            *self = base;
+            return;
+        }
+        let elements = self.elements::<f32>();
+        let mut copy =
+            Self::new(self.shape(), size_of_val(elements)).unwrap_or_else(|| out_of_memory());
+        copy.elements_mut().copy_from_slice(elements);
         *self = copy;
     }
 }
@@ -96,20 +115,25 @@ pub(crate) fn out_of_memory() -> ! {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        let storage = unsafe { ManuallyDrop::take(&mut self.0) };
+        let mut storage = unsafe { ManuallyDrop::take(&mut self.0) };
         if Arc::strong_count(&storage) == 1 {
-            // While the thread is ending there is no pool, and the storage is freed.
-            let _ = SPARES.try_with(|s| s.borrow_mut().keep(storage));
+            if storage.base.is_some()
+                && let Some(view) = Arc::get_mut(&mut storage)
+            {
+                view.base = None;
+            }
+            pool::give(storage);
         }
     }
 }
 
 impl Storage {
-    fn allocate(class: usize, capacity: usize, clock: u64) -> Option<Self> {
+    /// Fresh memory from the system. `serial` differs from one call to the next.
+    pub(crate) fn allocate(class: usize, capacity: usize, serial: u64) -> Option<Self> {
         // Large blocks all start at one offset in a page, so a loop over several of them would
         // fight for the same cache sets. Each gets an offset of its own.
         let period = if capacity >= 8 * PAGE { PAGE } else { LINE };
-        let offset = (clock % 64) as usize * 11 * LINE;
+        let offset = (serial % 64) as usize * 11 * LINE;
         let len = (capacity + period) / 8;
         let layout = Layout::array::<u64>(len).ok()?;
         // SAFETY: the layout is not empty.
@@ -117,7 +141,7 @@ impl Storage {
         // SAFETY: the global allocator gave `len` zeroed words, with the layout of such a box.
         let words = unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(first.cast(), len)) };
         let start = offset.wrapping_sub(first.addr()) % period / 8;
-        Some(Self { shape: Shape::new(), bytes: 0, start, class, words })
+        Some(Self { shape: Shape::new(), base: None, bytes: 0, start, class, words })
     }
 
     fn set_shape(&mut self, shape: &[usize]) {
@@ -125,96 +149,7 @@ impl Storage {
         self.shape.extend(shape.iter().copied());
     }
 
-    fn footprint(&self) -> usize {
+    pub(crate) fn footprint(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.words)
     }
-}
-
-/// The class that holds `bytes`, and its capacity. There are four classes to each doubling.
-fn size_class(bytes: usize) -> (usize, usize) {
-    let lines = bytes.div_ceil(LINE);
-    let shift = lines.max(4).ilog2() as usize - 2;
-    let steps = lines.div_ceil(1 << shift);
-    (4 * shift + steps, (steps << shift) * LINE)
-}
-
-#[derive(Default)]
-struct Class {
-    stack: Vec<Arc<Storage>>,
-    last_request: u64,
-    /// Buffers that were freed for want of room.
-    turned_away: usize,
-}
-
-struct Spares {
-    classes: Vec<Class>,
-    bytes: usize,
-    room: usize,
-    /// Requests so far.
-    clock: u64,
-}
-
-thread_local! {
-    static SPARES: RefCell<Spares> =
-        const { RefCell::new(Spares { classes: Vec::new(), bytes: 0, room: SPARE_BYTES, clock: 0 }) };
-}
-
-impl Spares {
-    fn class(&mut self, class: usize) -> &mut Class {
-        if class >= self.classes.len() {
-            self.classes.resize_with(class + 1, Class::default);
-        }
-        &mut self.classes[class]
-    }
-
-    /// The spare that was used last, and so is likeliest to be in cache; and the clock.
-    fn take(&mut self, class: usize, capacity: usize) -> (Option<Arc<Storage>>, u64) {
-        self.clock += 1;
-        self.class(class).last_request = self.clock;
-        let class = &mut self.classes[class];
-        let spare = class.stack.pop();
-        match &spare {
-            Some(spare) => self.bytes -= spare.footprint(),
-            // A buffer that was freed is wanted again, so next time it is kept.
-            None if class.turned_away > 0 => {
-                class.turned_away -= 1;
-                self.room = self.room.saturating_add(capacity);
-            }
-            None => {}
-        }
-        (spare, self.clock)
-    }
-
-    fn keep(&mut self, storage: Arc<Storage>) {
-        let bytes = storage.footprint();
-        if self.bytes + bytes > self.room {
-            self.release(STALE);
-        }
-        if self.bytes + bytes <= self.room {
-            self.bytes += bytes;
-            self.class(storage.class).stack.push(storage);
-        } else {
-            self.class(storage.class).turned_away += 1;
-        }
-    }
-
-    /// Frees the classes that none of the last `age` requests asked for.
-    fn release(&mut self, age: u64) {
-        for class in self.classes.iter_mut().filter(|c| self.clock - c.last_request >= age) {
-            let freed: usize = class.stack.drain(..).map(|s| s.footprint()).sum();
-            class.turned_away = 0;
-            self.bytes -= freed;
-            self.room = SPARE_BYTES.max(self.room - freed);
-        }
-    }
-}
-
-/// Frees this thread's spare buffers.
-pub fn release_spares() {
-    let _ = SPARES.try_with(|spares| {
-        let mut spares = spares.borrow_mut();
-        if spares.bytes > 0 {
-            spares.release(0);
-        }
-    });
 }

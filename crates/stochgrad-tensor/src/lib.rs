@@ -7,6 +7,7 @@ mod error;
 mod float;
 #[doc(hidden)]
 pub mod kernel;
+mod pool;
 mod shape;
 #[doc(hidden)]
 pub mod special;

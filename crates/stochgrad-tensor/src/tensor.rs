@@ -119,13 +119,13 @@ impl<T: Float> Tensor<T> {
         }
     }
 
-    /// The same elements under another shape. They are copied only if a clone shares them.
+    /// The same elements under another shape. None is copied: clones go on sharing them.
     #[track_caller]
     pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
         check_len(shape, self.len())?;
         match &mut self.0 {
             Repr::Array(buffer) if buffer.shape() == shape => {}
-            Repr::Array(buffer) if !shape.is_empty() => buffer.set_shape(shape),
+            Repr::Array(buffer) if !shape.is_empty() => buffer.reshape(shape),
             _ => return Self::full(shape, self.as_slice()[0]),
         }
         Ok(self)

@@ -13,7 +13,7 @@ pub use self::adam::AdamStep;
 pub use self::elementwise::{BLOCK, Block, Operand};
 pub use self::isa::{Isa, cap_isa, isa, vectorized};
 pub use self::math::Math;
-pub use crate::buffer::release_spares;
+pub use crate::pool::{PoolLease, release_spares};
 pub use crate::shape::{Shape, broadcast_shapes, elements, unravel};
 pub use crate::tensor::{as_scalar, scratch};
 pub use crate::threads::{parallel, parallel_chunks};

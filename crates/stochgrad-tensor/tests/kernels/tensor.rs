@@ -41,6 +41,42 @@ fn reshaping_a_sole_owner_copies_nothing() {
 }
 
 #[test]
+fn reshaping_a_clone_shares_its_elements_until_either_is_written() {
+    let mut x = Tensor::from([1.0, 2.0, 3.0, 4.0]);
+    let square = x.clone().reshape(&[2, 2]).unwrap();
+    let mut column = square.clone().reshape(&[4, 1]).unwrap();
+    let mut twin = square.clone();
+    for view in [&square, &column] {
+        assert_eq!(view.as_slice().as_ptr(), x.as_slice().as_ptr());
+    }
+    x.as_mut_slice()[0] = 5.0;
+    column.as_mut_slice()[1] = 6.0;
+    twin.as_mut_slice()[2] = 7.0;
+    assert_eq!(x, [5.0, 2.0, 3.0, 4.0].into());
+    assert_eq!(column, [[1.0], [6.0], [3.0], [4.0]].into());
+    assert_eq!(twin, [[1.0, 2.0], [7.0, 4.0]].into());
+    assert_eq!(square, [[1.0, 2.0], [3.0, 4.0]].into());
+}
+
+#[test]
+fn a_view_that_outlives_its_base_is_written_in_place() {
+    let x = Tensor::from([1.0f32, 2.0]);
+    let (address, mut row) = (x.as_slice().as_ptr(), x.clone().reshape(&[1, 2]).unwrap());
+    drop(x);
+    row.as_mut_slice()[0] = 3.0;
+    assert_eq!((row.as_slice().as_ptr(), &row), (address, &[[3.0, 2.0]].into()));
+}
+
+#[test]
+fn a_million_views_of_views_form_no_chain() {
+    let mut x = Tensor::from([1.0, 2.0]);
+    for i in 0..1_000_000 {
+        x = x.clone().reshape(&[[1, 2], [2, 1]][i % 2]).unwrap();
+    }
+    assert_eq!(x, [[1.0], [2.0]].into());
+}
+
+#[test]
 fn shapes_past_the_limits_are_refused_at_the_callers_line() {
     for shape in [&[1; 17][..], &[1 << 16, 1 << 15, 2], &[usize::MAX, 2], &[0, usize::MAX]] {
         let (error, line) = (Tensor::<f32>::zeros(shape).unwrap_err(), line!());
