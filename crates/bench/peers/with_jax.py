@@ -7,7 +7,7 @@ from worker import CHAIN_AT, Arrays, Case, Step, serve  # isort: skip
 import os
 from collections.abc import Callable
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 
 import jax
 import jax.numpy as jnp
@@ -76,8 +76,8 @@ def leaves(arrays: Arrays) -> Params:
 
 def training(case: Case) -> Step:
     noise = random.uniform if case.workload == "sbn" else random.normal
-    slope = jax.grad(LOSSES[case.workload], has_aux=True)
-    x = jnp.array((np.random.default_rng(0).random((case.size, 784)) < 0.3).astype(np.float32))
+    slope = jax.grad(LOSSES[case.model()], has_aux=True)
+    batches = cycle([jnp.array(x) for x in case.batches()])
 
     @partial(jax.jit, donate_argnums=0)
     def adam(state: State, x: Array) -> State:
@@ -94,7 +94,7 @@ def training(case: Case) -> Step:
 
     def step() -> None:
         nonlocal state
-        state = adam(state, x)
+        state = adam(state, next(batches))
         state[-1].block_until_ready()
 
     return step, 1
@@ -156,7 +156,7 @@ def prepare(case: Case) -> Step:
 def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
     with jax.enable_x64(not case.networks()):
         noise = jnp.array(given.pop("noise"))
-        match case.workload:
+        match case.model():
             case "chain" | "chain-many":
                 noise = noise.reshape(-1, case.size).T
                 loss, slope = jax.jit(jax.value_and_grad(chain))(jnp.array(CHAIN_AT), noise)

@@ -6,6 +6,7 @@ from worker import CHAIN_AT, THREADS, Arrays, Case, Step, serve  # isort: skip
 
 import random
 from collections.abc import Callable
+from itertools import cycle
 
 import torch
 from torch import Tensor
@@ -69,14 +70,14 @@ def leaves(arrays: Arrays) -> Params:
 def training(case: Case) -> Step:
     losses: dict[str, Callable[[Params, Tensor, Tensor], Losses]]
     losses = {"vae": vae, "iwae": iwae, "sbn": sbn}
-    loss, shape = losses[case.workload], case.noise_shape()
+    loss, shape = losses[case.model()], case.noise_shape()
     noise = torch.rand if case.workload == "sbn" else torch.randn
-    p, x = leaves(case.weights()), (torch.rand(case.size, 784) < 0.3).float()
+    p, batches = leaves(case.weights()), cycle([torch.tensor(x) for x in case.batches()])
     adam = torch.optim.Adam(p.values(), 1e-3, fused=True)
 
     def step() -> None:
         adam.zero_grad()
-        loss(p, x, noise(shape))[0].backward()
+        loss(p, next(batches), noise(shape))[0].backward()
         adam.step()
 
     return step, 1
@@ -130,7 +131,7 @@ def prepare(case: Case) -> Step:
 def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
     noise = torch.tensor(given.pop("noise"))
     loss: Tensor | float
-    match case.workload:
+    match case.model():
         case "chain" | "chain-many":
             loss, gradient = chain(noise.view(-1, case.size).T)
         case "walk":

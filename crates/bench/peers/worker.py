@@ -1,18 +1,19 @@
 """What the peers share: the cases, the clock and the requests. Import it before a framework.
 
-A peer starts as `SCRIPT THREADS`, and answers each line of its input with a number:
+A peer starts as `SCRIPT THREADS [MNIST]`, prints `ready`, and answers each line of its input with a number:
 
     time WORKLOAD SIZE HIDDEN SECONDS    the median microseconds of a unit of work, once warm
     first WORKLOAD SIZE HIDDEN           the seconds taken to set up and take the first step
     check WORKLOAD SIZE HIDDEN FOLDER    the loss on the arrays in FOLDER, where the gradient goes
 """
 
+import gzip
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,7 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 Arrays = dict[str, NDArray[np.float64]]
 Step = tuple[Callable[[], object], int]  # a step, and how many units of work it does
 CHAIN_AT = (0.9, 0.1, -1.0)
+MNIST_IMAGES = 12_800
 
 
 class Case(NamedTuple):
@@ -36,6 +38,20 @@ class Case(NamedTuple):
     size: int
     hidden: int
 
+    def model(self) -> str:
+        """The workload's name, whatever its data."""
+        return self.workload.removesuffix("-mnist")
+
+    def batches(self) -> list[NDArray[np.float32]]:
+        """The binary images on which a network trains, one batch after another."""
+        chances = np.full((self.size, 784), 0.3)
+        if self.workload == "vae-mnist":
+            rows = max(MNIST_IMAGES // self.size, 1) * self.size
+            with gzip.open(Path(sys.argv[2]) / "train-images-idx3-ubyte.gz") as file:
+                chances = np.frombuffer(file.read(16 + 784 * rows), np.uint8, offset=16) / 255
+        images = np.random.default_rng(0).random(chances.shape) < chances
+        return list(images.astype(np.float32).reshape(-1, self.size, 784))
+
     def networks(self) -> dict[str, list[int]]:
         """The widths of each network, or nothing for a workload without any."""
         h = self.hidden
@@ -43,7 +59,7 @@ class Case(NamedTuple):
             "vae": {"encoder": [784, h, 40], "decoder": [20, h, 784]},
             "iwae": {"encoder": [784, h, h, 100], "decoder": [50, h, h, 784]},
             "sbn": {"encoder": [784, h], "decoder": [h, 784]},
-        }.get(self.workload, {})
+        }.get(self.model(), {})
 
     def noise_shape(self) -> tuple[int, ...]:
         """The shape of the noise of one training step."""
@@ -51,7 +67,7 @@ class Case(NamedTuple):
             "vae": (self.size, 20),
             "iwae": (50, self.size, 50),
             "sbn": (4, self.size, self.hidden),
-        }[self.workload]
+        }[self.model()]
 
     def weights(self) -> Arrays:
         """Initial weights, with stochgrad's names, shapes and distribution."""
@@ -94,12 +110,16 @@ def read(case: Case, folder: Path) -> Arrays:
 def serve(prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple[float, Arrays]]) -> None:
     """Answers requests until the input ends."""
 
-    @cache
+    prepared = cache(prepare)
+
+    # It is run again if another case has had the caches and the spare memory since.
+    @lru_cache(maxsize=1)
     def warm(case: Case) -> Step:
-        step, units = prepare(case)
+        step, units = prepared(case)
         step()
         return step, units
 
+    print("ready", flush=True)
     for line in sys.stdin:
         request, workload, size, hidden, *rest = line.rstrip("\n").split(" ", 4)
         case = Case(workload, int(size), int(hidden))

@@ -10,7 +10,7 @@ use stochgrad::prelude::*;
 use crate::case::{Case, Form, Peer, Workload};
 use crate::ours::SEED;
 use crate::worker::Worker;
-use crate::{Fallible, models};
+use crate::{Fallible, images, models};
 
 type Arrays = BTreeMap<String, Vec<f64>>;
 
@@ -87,19 +87,23 @@ fn noise<T: Float>(t: &Tape<T>) -> Result<Vec<f64>> {
 }
 
 impl Reference {
-    pub fn new(case: Case) -> Result<Self> {
+    pub fn new(case: Case, mnist: Option<&Path>) -> Fallible<Self> {
         if case.workload.trains() {
-            let x = models::images(case)?;
-            let mut reference = Self::of(case, &models::network(case, x.clone()), 1)?;
+            let (model, x) = (models::network(case), images::batches(case, mnist)?.swap_remove(0));
+            let mut reference = Self::of(case, &|t| model(t, &x), 1)?;
             reference.inputs.insert("x".into(), numbers(&x));
             return Ok(reference);
         }
         let replicates = if case.workload == Workload::ChainMany { CHAINS } else { 1 };
-        Self::of(case, &models::graph(case)?, replicates)
+        Ok(Self::of(case, &models::graph(case)?, replicates)?)
     }
 
     /// The mean over the first replicates.
-    fn of<T: Float>(case: Case, model: &models::Model<T>, replicates: u64) -> Result<Self> {
+    fn of<T: Float>(
+        case: Case,
+        model: &dyn Fn(&Tape<T>) -> Result<()>,
+        replicates: u64,
+    ) -> Result<Self> {
         let (mut t, mut eager, mut all_noise) =
             (Tape::seeded(SEED), Outcome::default(), Vec::new());
         for replicate in 0..replicates {
@@ -176,8 +180,8 @@ mod tests {
     }
 
     #[test]
-    fn the_walk_has_the_score_gradient_of_its_own_coins() -> Result<()> {
-        let walk = Reference::new(Workload::Walk.standard())?;
+    fn the_walk_has_the_score_gradient_of_its_own_coins() -> Fallible<()> {
+        let walk = Reference::new(Workload::Walk.standard(), None)?;
         let (n, p) = (walk.inputs["noise"].len() as f64 - 1.0, 1.0 / (1.0 + (-2.0f64).exp()));
         assert!(
             distance(&walk.outcomes[0].gradient["a"], &[0.5 * n * n * (n * (1.0 - p) - p)]) < 1e-12

@@ -1,4 +1,4 @@
-//! The workloads, their sizes and their targets.
+//! The workloads, their sizes, and who runs them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,6 +8,8 @@ use std::str::FromStr;
 pub enum Workload {
     /// An Adam step of a VAE, on a batch of `size`.
     Vae,
+    /// The same, on one batch of binarized MNIST after another.
+    VaeMnist,
     /// An Adam step on the importance-weighted bound of 50 draws, on a batch of `size`.
     Iwae,
     /// An Adam step of a sigmoid belief net by leave-one-out over 4 draws, on a batch of `size`.
@@ -20,18 +22,47 @@ pub enum Workload {
     Walk,
     /// One of `size` Gamma draws, with its implicit gradient.
     Gamma,
-    /// One gradient of a chain of `size` coins, each with a cost. The peers do not run it.
+    /// One gradient of a chain of `size` coins, each with a cost.
     ScoreChain,
+    /// `size` Hessian-vector products of a network, on one tape.
+    HessianVector,
+    /// One gradient of a cost that takes each of a vector's `size` elements by its index.
+    Indexing,
+    /// One score gradient of `size` draws over `size` classes.
+    Classes,
+    /// One gradient of a chain of `size` coins, each with a learned baseline of its own.
+    LearnedBaselines,
+    /// The same chain, with baselines from a second chain that is drawn after it.
+    LateBaselines,
 }
 
 impl Workload {
     /// Those that the peers run too.
-    pub const SHARED: [Self; 7] =
-        [Self::Vae, Self::Iwae, Self::Sbn, Self::Chain, Self::ChainMany, Self::Walk, Self::Gamma];
+    pub const SHARED: [Self; 8] = [
+        Self::Vae,
+        Self::VaeMnist,
+        Self::Iwae,
+        Self::Sbn,
+        Self::Chain,
+        Self::ChainMany,
+        Self::Walk,
+        Self::Gamma,
+    ];
+
+    /// Those that a careless engine makes quadratic.
+    pub const GROWTH: [Self; 6] = [
+        Self::ScoreChain,
+        Self::HessianVector,
+        Self::Indexing,
+        Self::Classes,
+        Self::LearnedBaselines,
+        Self::LateBaselines,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Vae => "vae",
+            Self::VaeMnist => "vae-mnist",
             Self::Iwae => "iwae",
             Self::Sbn => "sbn",
             Self::Chain => "chain",
@@ -39,52 +70,44 @@ impl Workload {
             Self::Walk => "walk",
             Self::Gamma => "gamma",
             Self::ScoreChain => "score-chain",
+            Self::HessianVector => "hessian-vector",
+            Self::Indexing => "indexing",
+            Self::Classes => "classes",
+            Self::LearnedBaselines => "learned-baselines",
+            Self::LateBaselines => "late-baselines",
         }
     }
 
     /// The workload at its standard size.
     pub fn standard(self) -> Case {
         let (size, hidden) = match self {
-            Self::Vae => (128, 400),
+            Self::Vae | Self::VaeMnist => (128, 400),
             Self::Iwae => (20, 200),
             Self::Sbn => (100, 200),
             Self::Chain | Self::ChainMany => (100, 0),
             Self::Walk => (1, 0),
             Self::Gamma => (100_000, 0),
             Self::ScoreChain => (10_000, 0),
+            Self::HessianVector => (20, 0),
+            Self::Indexing => (1000, 0),
+            Self::Classes | Self::LearnedBaselines | Self::LateBaselines => (400, 0),
         };
         Case { workload: self, size, hidden }
     }
 
     /// Whether it trains networks, in `f32`. The others take gradients, in `f64`.
     pub fn trains(self) -> bool {
-        matches!(self, Self::Vae | Self::Iwae | Self::Sbn)
+        matches!(self, Self::Vae | Self::VaeMnist | Self::Iwae | Self::Sbn)
     }
 
     /// The ways in which stochgrad runs it.
     pub fn forms(self) -> &'static [Form] {
         match self {
-            Self::Vae | Self::Iwae | Self::Sbn | Self::Chain => &[Form::Eager, Form::Planned],
+            _ if self.trains() => &[Form::Eager, Form::Planned],
+            Self::Chain | Self::Indexing => &[Form::Eager, Form::Planned],
             Self::ChainMany => &[Form::Planned],
-            Self::Walk | Self::Gamma | Self::ScoreChain => &[Form::Eager],
+            _ => &[Form::Eager],
         }
-    }
-
-    /// How many times as fast as a peer it should be. `None` for the peer means the faster one.
-    pub fn target(self, form: Form, threads: usize) -> Option<(f64, Option<Peer>)> {
-        let (at_one, at_two, peer) = match (self, form) {
-            (Self::Vae, Form::Eager) => (1.15, 1.15, Some(Peer::Torch)),
-            (Self::Vae, Form::Planned) => (1.1, 1.2, None),
-            (Self::Iwae, Form::Planned) => (1.1, 1.3, None),
-            (Self::Sbn, Form::Planned) => (1.3, 1.5, None),
-            (Self::Chain, Form::Eager) => (1.5, 1.5, None),
-            (Self::Chain, Form::Planned) => (5.0, 5.0, None),
-            (Self::ChainMany, Form::Planned) => (2.5, 5.0, None),
-            (Self::Walk, _) => (4.0, 4.0, None),
-            (Self::Gamma, _) => (1.0, 1.5, None),
-            _ => return None,
-        };
-        [at_one, at_two].get(threads - 1).map(|&ratio| (ratio, peer))
     }
 }
 
@@ -92,7 +115,7 @@ impl FromStr for Workload {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let all = || Self::SHARED.into_iter().chain([Self::ScoreChain]);
+        let all = || Self::SHARED.into_iter().chain(Self::GROWTH);
         all().find(|workload| workload.name() == name).ok_or_else(|| {
             let names: Vec<_> = all().map(Self::name).collect();
             format!("no workload `{name}`; expected one of {}", names.join(", "))
@@ -173,12 +196,37 @@ pub enum Peer {
 }
 
 impl Peer {
-    pub const BOTH: [Self; 2] = [Self::Torch, Self::Jax];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Torch => "PyTorch",
             Self::Jax => "JAX",
         }
+    }
+}
+
+/// What this checkout is timed against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rival {
+    Release,
+    Peer(Peer),
+}
+
+impl Rival {
+    pub const ALL: [Self; 3] = [Self::Release, Self::Peer(Peer::Torch), Self::Peer(Peer::Jax)];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Release => "Release",
+            Self::Peer(peer) => peer.name(),
+        }
+    }
+}
+
+impl FromStr for Rival {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let rival = Self::ALL.into_iter().find(|rival| rival.name().eq_ignore_ascii_case(name));
+        rival.ok_or_else(|| format!("no side `{name}`; expected release, pytorch or jax"))
     }
 }

@@ -1,10 +1,13 @@
-//! Times stochgrad beside PyTorch and JAX, and prints the tables of `docs/performance.md`.
+//! Times stochgrad beside its release, PyTorch and JAX, and prints the tables of `docs/performance.md`.
 
 mod agree;
 mod case;
+mod images;
+mod install;
 mod machine;
 mod models;
 mod ours;
+mod race;
 mod sections;
 mod table;
 mod worker;
@@ -13,18 +16,22 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use case::{Case, Form, Workload};
+use case::{Case, Form, Rival, Workload};
 use lexopt::prelude::*;
-use sections::{Bench, SECTIONS};
+use race::Bench;
+use sections::SECTIONS;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 const USAGE: &str = "\
 Usage: cargo run --release -p stochgrad-bench -- [WORKLOAD...] [OPTIONS]
 
-Workloads: vae iwae sbn chain chain-many walk gamma (the default is these seven), score-chain
+Workloads: vae vae-mnist iwae sbn chain chain-many walk gamma
+Of growth: score-chain hessian-vector indexing classes learned-baselines late-baselines
 
-  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy linear
+  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth
+  --against A,B   the other sides [release,pytorch,jax]; `release` alone needs no Python
+  --mnist FOLDER  the folder of train-images-idx3-ubyte.gz, without which vae-mnist is left out
   --python PATH   a Python that has the peers, instead of installing them under target/
   --threads A,B   thread counts [1,2]
   --rounds N      rounds [3]
@@ -45,8 +52,11 @@ enum Mode {
 
 struct Options {
     mode: Mode,
+    /// Empty if none was named.
     workloads: Vec<Workload>,
     sections: Vec<String>,
+    rivals: Vec<Rival>,
+    mnist: Option<PathBuf>,
     python: Option<PathBuf>,
     threads: Vec<usize>,
     rounds: usize,
@@ -62,6 +72,8 @@ impl Options {
             mode: Mode::Report,
             workloads: Vec::new(),
             sections: SECTIONS.map(|(name, _)| name.to_owned()).to_vec(),
+            rivals: Rival::ALL.to_vec(),
+            mnist: None,
             python: None,
             threads: vec![1, 2],
             rounds: 3,
@@ -79,6 +91,11 @@ impl Options {
                     options.sections =
                         parser.value()?.string()?.split(',').map(Into::into).collect();
                 }
+                Long("against") => {
+                    let rivals = |text: &str| text.split(',').map(str::parse).collect();
+                    options.rivals = parser.value()?.parse_with(rivals)?;
+                }
+                Long("mnist") => options.mnist = Some(parser.value()?.into()),
                 Long("python") => options.python = Some(parser.value()?.into()),
                 Long("threads") => {
                     let counts = |text: &str| text.split(',').map(count).collect();
@@ -102,18 +119,22 @@ impl Options {
         if let Some(name) = options.sections.iter().find(is_unknown) {
             return Err(format!("--only: no section `{name}`; see --help").into());
         }
-        if options.workloads.is_empty() {
-            options.workloads = Workload::SHARED.to_vec();
+        if options.mnist.is_some() || options.workloads.contains(&Workload::VaeMnist) {
+            images::open_mnist(options.mnist.as_deref())?;
         }
         Ok(options)
     }
 
-    fn cases(&self) -> impl Iterator<Item = Case> {
-        self.workloads.iter().map(|&workload| {
+    /// The workloads that were named, or else those of `usual` that can run.
+    fn cases(&self, usual: &[Workload]) -> Vec<Case> {
+        let workloads = if self.workloads.is_empty() { usual } else { &self.workloads };
+        let can_run = |&&workload: &&_| workload != Workload::VaeMnist || self.mnist.is_some();
+        let case = |&workload: &Workload| {
             let Case { size, hidden, .. } = workload.standard();
             let hidden = self.hidden.filter(|_| workload.trains()).unwrap_or(hidden);
             Case { workload, size: self.size.unwrap_or(size), hidden }
-        })
+        };
+        workloads.iter().filter(can_run).map(case).collect()
     }
 
     fn forms(&self, case: Case) -> impl Iterator<Item = Form> {
@@ -127,11 +148,12 @@ impl Options {
 
 fn time_ours(options: &Options) -> Fallible<()> {
     table::heading("stochgrad alone", &["Workload", "Threads", "µs"]);
-    for case in options.cases() {
+    for case in options.cases(&Workload::SHARED) {
         for form in options.forms(case) {
             for &threads in &options.threads {
                 stochgrad::set_threads(threads);
-                let micros = ours::median_micros(&mut ours::warm(case, form)?, options.seconds)?;
+                let mut step = ours::warm(case, form, options.mnist.as_deref())?;
+                let micros = ours::median_micros(&mut step, options.seconds)?;
                 let name = format!("{}, {}", case.label(), form.name());
                 table::row(&[name, threads.to_string(), table::figure(micros)]);
             }
@@ -142,7 +164,7 @@ fn time_ours(options: &Options) -> Fallible<()> {
 
 fn report(options: Options) -> Fallible<()> {
     println!(
-        "{}. Ratios are of medians; brackets hold the lowest and highest of {} rounds.",
+        "{}. A ratio is the median of {} rounds; its brackets hold the lowest and the highest.",
         machine::describe()?,
         options.rounds
     );
@@ -162,7 +184,7 @@ fn run() -> Fallible<()> {
         Mode::Ours => time_ours(&options)?,
         Mode::Serve => {
             stochgrad::set_threads(options.threads[0]);
-            ours::serve(options.form.unwrap_or(Form::Eager))?;
+            ours::serve(options.form.unwrap_or(Form::Eager), options.mnist.as_deref())?;
         }
     }
     Ok(())

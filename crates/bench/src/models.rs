@@ -3,33 +3,29 @@
 use stochgrad::prelude::*;
 
 use crate::case::{Case, Workload};
+use crate::images::PIXELS;
 
-pub const PIXELS: usize = 784;
 pub type Model<T> = Box<dyn Fn(&Tape<T>) -> Result<()> + Sync>;
 
-/// A batch of binary images, with three pixels in ten set.
-pub fn images(case: Case) -> Result<Tensor<f32>> {
-    let t = Tape::<f32>::seeded(1);
-    t.sample("x", Bernoulli::probs(0.3).iid(&[case.size, PIXELS])).peek()
-}
-
-/// The model of a workload that trains networks on the images `x`.
-pub fn network(case: Case, x: Tensor<f32>) -> Model<f32> {
+/// The model of a workload that trains networks, for a batch of images.
+pub fn network(case: Case) -> impl Fn(&Tape<f32>, &Tensor<f32>) -> Result<()> {
     let h = case.hidden;
     let (encoder, decoder, activation, objective): (&[_], &[_], _, Objective) = match case.workload
     {
-        Workload::Vae => (&[PIXELS, h, 40], &[20, h, PIXELS], Activation::Relu, vae),
+        Workload::Vae | Workload::VaeMnist => {
+            (&[PIXELS, h, 40], &[20, h, PIXELS], Activation::Relu, vae)
+        }
         Workload::Iwae => (&[PIXELS, h, h, 100], &[50, h, h, PIXELS], Activation::Tanh, iwae),
         _ => (&[PIXELS, h], &[h, PIXELS], Activation::Tanh, sbn),
     };
     let encoder = Mlp::new("encoder", encoder, activation);
     let decoder = Mlp::new("decoder", decoder, activation);
-    Box::new(move |t| {
+    move |t, x| {
         let x = t.input("x", x.clone());
         let log_likelihood = |z| Bernoulli::logits(decoder.forward(z)).log_prob(x).sum_axis(-1);
         t.cost(objective(t, encoder.forward(x), &log_likelihood)?.mean());
         Ok(())
-    })
+    }
 }
 
 /// The loss of each image, from the encoder's output and `ln p(x | z)`.
@@ -86,6 +82,24 @@ pub fn graph(case: Case) -> Result<Model<f64>> {
             Box::new(move |t| gamma(t, &shapes))
         }
         Workload::ScoreChain => Box::new(move |t| score_chain(t, size)),
+        Workload::HessianVector => {
+            let network = Mlp::new("network", &[64, 128, 8], Activation::Tanh);
+            let x = Tensor::from_fn(&[32, 64], |i| (i as f64).sin())?;
+            Box::new(move |t| noisy_regression(t, &network, &x))
+        }
+        Workload::Indexing => {
+            let weights = Tensor::from_fn(&[size], |i| (i as f64).sin())?;
+            Box::new(move |t| indexing(t, &weights))
+        }
+        Workload::Classes => {
+            let logits = Tensor::from_fn(&[size], |i| (i as f64).sin())?;
+            Box::new(move |t| classes(t, &logits))
+        }
+        Workload::LearnedBaselines => {
+            let names: Vec<_> = (0..size).map(|i| format!("baseline{i}")).collect();
+            Box::new(move |t| learned_baselines(t, &names))
+        }
+        Workload::LateBaselines => Box::new(move |t| late_baselines(t, size)),
         _ => Box::new(move |t| chain(t, size)),
     })
 }
@@ -115,12 +129,50 @@ fn gamma(t: &Tape, shapes: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// Coins without end, each of which depends on the one before.
+fn coins<'t>(t: &'t Tape, name: &'t str) -> impl Iterator<Item = Var<'t>> {
+    let (a, b, mut x) = (t.param("a", 0.9), t.param("b", 0.1), t.constant(0.0));
+    std::iter::repeat_with(move || {
+        x = t.sample(name, Bernoulli::logits(a * x + b));
+        x
+    })
+}
+
 fn score_chain(t: &Tape, sites: usize) -> Result<()> {
-    let (a, b) = (t.param("a", 0.9), t.param("b", 0.1));
-    let mut x = t.constant(0.0);
-    for _ in 0..sites {
-        x = t.sample("z", Bernoulli::logits(a * x + b));
+    coins(t, "z").take(sites).for_each(|x| t.cost((x - 0.3).square()));
+    Ok(())
+}
+
+fn learned_baselines(t: &Tape, names: &[String]) -> Result<()> {
+    for (name, x) in names.iter().zip(coins(t, "z")) {
+        t.learned_baseline(x, t.param(name, 0.0), name);
         t.cost((x - 0.3).square());
     }
+    Ok(())
+}
+
+fn late_baselines(t: &Tape, sites: usize) -> Result<()> {
+    let first: Vec<_> = coins(t, "z").take(sites).collect();
+    for (x, twin) in first.into_iter().zip(coins(t, "twin")) {
+        t.baseline(x, (twin - 0.3).square());
+        t.cost((x - 0.3).square());
+    }
+    Ok(())
+}
+
+fn noisy_regression(t: &Tape, network: &Mlp, x: &Tensor) -> Result<()> {
+    t.cost(t.sample("z", Normal::new(network.forward(t.constant(x)), 1.0)).square());
+    Ok(())
+}
+
+fn indexing(t: &Tape, weights: &Tensor) -> Result<()> {
+    let w = t.param("w", weights);
+    t.cost((0..weights.len()).fold(t.constant(0.0), |sum, i| sum + w.at(i).square()));
+    Ok(())
+}
+
+fn classes(t: &Tape, logits: &Tensor) -> Result<()> {
+    let n = logits.len();
+    t.cost(t.sample("z", Categorical::logits(t.param("logits", logits)).iid(&[n])) / n as f64);
     Ok(())
 }

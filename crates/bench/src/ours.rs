@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::io::stdin;
 use std::iter::repeat_with;
 use std::panic::resume_unwind;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
@@ -13,7 +14,7 @@ use stochgrad::Plan;
 use stochgrad::prelude::*;
 
 use crate::case::{Case, Form, Workload};
-use crate::{Fallible, models};
+use crate::{Fallible, images, models};
 
 pub const SEED: u64 = 0;
 
@@ -21,31 +22,52 @@ pub const SEED: u64 = 0;
 pub type Step = Box<dyn FnMut() -> Result<usize>>;
 
 /// Sets a case up, and takes its first step.
-pub fn warm(case: Case, form: Form) -> Result<Step> {
+pub fn warm(case: Case, form: Form, mnist: Option<&Path>) -> Fallible<Step> {
     let mut step = match case.workload {
         Workload::ChainMany => replicates(case),
-        workload if workload.trains() => training(case, form),
+        Workload::HessianVector => hessian_products(case),
+        workload if workload.trains() => training(case, form, images::batches(case, mnist)?),
         _ => gradients(case, form),
     }?;
     step()?;
     Ok(step)
 }
 
-fn training(case: Case, form: Form) -> Result<Step> {
-    let model = models::network(case, models::images(case)?);
+fn training(case: Case, form: Form, batches: Vec<Tensor<f32>>) -> Result<Step> {
+    let (model, mut turns) = (models::network(case), (0..batches.len()).cycle());
     let (mut t, mut adam) = (Tape::seeded(SEED), Optimizer::adam(1e-3));
-    if form == Form::Planned {
-        let mut plan = t.plan(model)?;
-        return Ok(Box::new(move || adam.step_plan(&mut plan).map(|_| 1)));
-    }
-    Ok(Box::new(move || adam.step(&mut t, &model).map(|_| 1)))
+    let mut plan =
+        (form == Form::Planned).then(|| t.plan(|t| model(t, &batches[0]))).transpose()?;
+    Ok(Box::new(move || {
+        let x = &batches[turns.next().unwrap_or(0)];
+        match &mut plan {
+            Some(plan) => {
+                plan.set_input("x", x)?;
+                adam.step_plan(plan).map(|_| 1)
+            }
+            None => adam.step(&mut t, |t| model(t, x)).map(|_| 1),
+        }
+    }))
+}
+
+fn hessian_products(case: Case) -> Result<Step> {
+    let (model, mut t) = (models::graph(case)?, Tape::new(SEED));
+    Ok(Box::new(move || {
+        model(&t)?;
+        let vector = t.declared_params();
+        for _ in 0..case.size {
+            black_box(t.hessian_vector(&vector)?);
+        }
+        t.reset();
+        Ok(1)
+    }))
 }
 
 fn gradients(case: Case, form: Form) -> Result<Step> {
     // Short gradients are timed by the hundred, so that the median is not that of a short walk.
     let (calls, units) = match case.workload {
         Workload::Gamma => (1, case.size),
-        Workload::ScoreChain => (1, 1),
+        workload if Workload::GROWTH.contains(&workload) => (1, 1),
         _ => (100, 100),
     };
     let (model, mut t) = (models::graph(case)?, Tape::new(SEED));
@@ -111,9 +133,11 @@ pub fn median(values: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-/// Answers the requests `time` and `first`, as `peers/worker.py` does for the peers.
-pub fn serve(form: Form) -> Fallible<()> {
-    let mut steps = HashMap::new();
+/// Says that it has started, and then answers the requests `time` and `first`, as `peers/worker.py`
+/// does for the peers.
+pub fn serve(form: Form, mnist: Option<&Path>) -> Fallible<()> {
+    println!("ready");
+    let (mut steps, mut latest) = (HashMap::<_, Step>::new(), None);
     for line in stdin().lines() {
         let (line, start) = (line?, Instant::now());
         let words: Vec<_> = line.split(' ').collect();
@@ -122,12 +146,18 @@ pub fn serve(form: Form) -> Fallible<()> {
         };
         let case =
             Case { workload: workload.parse()?, size: size.parse()?, hidden: hidden.parse()? };
-        let mut step = steps.remove(&case).map_or_else(|| warm(case, form), Ok)?;
+        let mut step = match steps.remove(&case) {
+            Some(step) if latest == Some(case) => step,
+            // Another case has had the caches and the spare memory since.
+            Some(mut step) => step().map(|_| step)?,
+            None => warm(case, form, mnist)?,
+        };
         match (request, rest) {
             ("time", [seconds]) => println!("{}", median_micros(&mut step, seconds.parse()?)?),
             _ => println!("{}", start.elapsed().as_secs_f64()),
         }
         steps.insert(case, step);
+        latest = Some(case);
     }
     Ok(())
 }

@@ -1,15 +1,14 @@
 //! The sections of the report, each a table.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::process;
 use std::time::Instant;
 
 use crate::agree::Reference;
-use crate::case::{Case, Form, Peer, Workload};
-use crate::table::{Timings, figure, heading, row};
-use crate::worker::{Worker, install_peers, target_folder};
-use crate::{Fallible, Options, machine};
+use crate::case::{Case, Form, Peer, Rival, Workload};
+use crate::install::target_folder;
+use crate::race::{Bench, Entry, Side};
+use crate::table::{Readings, figure, heading, row};
+use crate::{Fallible, machine};
 
 type Section = fn(&mut Bench) -> Fallible<()>;
 
@@ -23,73 +22,16 @@ pub const SECTIONS: [(&str, Section); 9] = [
     ("peak", peak),
     ("portable", portable),
     ("busy", busy),
-    ("linear", linear),
+    ("growth", growth),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Side {
-    Ours(Form),
-    Portable(Form),
-    Peer(Peer),
-}
-
-/// One thing to time: who runs what, on how many threads.
-type Entry = (Side, Case, usize);
-
-pub struct Bench {
-    options: Options,
-    python: Option<PathBuf>,
-    workers: HashMap<(Side, usize), Worker>,
-    /// Peers that took over ten times as long as the other. They are left out of later sections.
-    outrun: Vec<(Peer, Workload)>,
+fn label(case: Case, form: Form) -> String {
+    format!("{}, {}", case.label(), form.name())
 }
 
 impl Bench {
-    pub fn new(options: Options) -> Self {
-        Self {
-            python: options.python.clone(),
-            options,
-            workers: HashMap::new(),
-            outrun: Vec::new(),
-        }
-    }
-
-    fn python(&mut self) -> Fallible<PathBuf> {
-        let python = self.python.take().map_or_else(install_peers, Ok)?;
-        Ok(self.python.insert(python).clone())
-    }
-
-    fn worker(&mut self, side: Side, threads: usize) -> Fallible<&mut Worker> {
-        let worker = match (self.workers.remove(&(side, threads)), side) {
-            (Some(worker), _) => worker,
-            (_, Side::Ours(form)) => Worker::ours(form, threads, false)?,
-            (_, Side::Portable(form)) => Worker::ours(form, threads, true)?,
-            (_, Side::Peer(peer)) => Worker::peer(peer, threads, &self.python()?)?,
-        };
-        Ok(self.workers.entry((side, threads)).or_insert(worker))
-    }
-
-    /// Times the entries of each group in turn, `turns` times a round. A round covers every group,
-    /// so that the rounds of one group lie apart in time.
-    fn race(&mut self, groups: &[Vec<Entry>], turns: usize) -> Fallible<HashMap<Entry, Timings>> {
-        let (mut results, seconds) = (HashMap::<_, Timings>::new(), self.options.seconds);
-        for round in 0..self.options.rounds {
-            for group in groups {
-                for &entry @ (side, case, threads) in group.iter().cycle().take(turns * group.len())
-                {
-                    let Timings(rounds) = results.entry(entry).or_default();
-                    rounds.resize(round + 1, Vec::new());
-                    rounds[round].push(self.worker(side, threads)?.time(case, seconds)?);
-                }
-            }
-        }
-        Ok(results)
-    }
-
-    /// The chosen workloads that the peers run too.
     fn cases(&self) -> Vec<Case> {
-        let shared = |case: &Case| Workload::SHARED.contains(&case.workload);
-        self.options.cases().filter(shared).collect()
+        self.options.cases(&Workload::SHARED)
     }
 
     /// Each case in the last form that it has: planned, unless only the eager tape runs it.
@@ -98,95 +40,91 @@ impl Bench {
         self.cases().into_iter().filter_map(last).collect()
     }
 
-    /// A table of our forms against the peers.
-    fn against_peers(
-        &mut self,
-        title: &str,
-        cases: &[Case],
-        turns: usize,
-        target: Target,
-    ) -> Fallible<()> {
-        let mut groups = Vec::new();
-        for (&case, &threads) in
-            cases.iter().flat_map(|case| self.options.threads.iter().map(move |n| (case, n)))
-        {
-            let peers = Peer::BOTH
-                .into_iter()
-                .filter(|&peer| !self.outrun.contains(&(peer, case.workload)));
-            let sides = self.options.forms(case).map(Side::Ours).chain(peers.map(Side::Peer));
-            groups.push(sides.map(|side| (side, case, threads)).collect::<Vec<_>>());
+    /// The chosen peers that are still timed on a workload.
+    fn peers(&self, workload: Workload) -> Vec<Peer> {
+        let runs = |peer: &Peer| {
+            Workload::SHARED.contains(&workload)
+                && self.options.rivals.contains(&Rival::Peer(*peer))
+                && !self.outrun.contains(&(*peer, workload))
+        };
+        [Peer::Torch, Peer::Jax].into_iter().filter(runs).collect()
+    }
+
+    /// All who run a case, with each of our forms next to the release's.
+    fn sides(&self, case: Case) -> Vec<Side> {
+        let mut sides = Vec::new();
+        for form in self.options.forms(case) {
+            sides.push(Side::Ours(form));
+            sides.extend(
+                self.options.rivals.contains(&Rival::Release).then_some(Side::Release(form)),
+            );
+        }
+        sides.extend(self.peers(case.workload).into_iter().map(Side::Peer));
+        sides
+    }
+
+    /// A table of our forms against the release and the peers.
+    fn against_rivals(&mut self, title: &str, cases: &[Case], turns: usize) -> Fallible<()> {
+        let mut groups = Vec::<Vec<_>>::new();
+        for &case in cases {
+            for &threads in &self.options.threads {
+                groups
+                    .push(self.sides(case).into_iter().map(|side| (side, case, threads)).collect());
+            }
         }
         let results = self.race(&groups, turns)?;
 
-        let columns = [
-            "Workload",
-            "Threads",
-            "Ours, µs",
-            "PyTorch",
-            "JAX",
-            "Times PyTorch",
-            "Times JAX",
-            "Target",
-        ];
+        let rivals = &self.options.rivals;
+        let ratios: Vec<_> =
+            rivals.iter().map(|rival| format!("{} / ours", rival.name())).collect();
+        let mut columns = vec!["Workload", "Threads", "Ours, µs"];
+        columns.extend(rivals.iter().map(|rival| rival.name()));
+        columns.extend(ratios.iter().map(String::as_str));
         heading(title, &columns);
         for &entry @ (side, case, threads) in groups.iter().flatten() {
             let (Side::Ours(form), ours) = (side, &results[&entry]) else { continue };
-            let of = |peer| results.get(&(Side::Peer(peer), case, threads));
-            let time = |peer| of(peer).map_or(f64::INFINITY, Timings::median);
-            let (faster, slower) = match time(Peer::Torch) < time(Peer::Jax) {
-                true => (Peer::Torch, Peer::Jax),
-                false => (Peer::Jax, Peer::Torch),
-            };
-            if time(slower) > 10.0 * time(faster) {
-                self.outrun.push((slower, case.workload));
-            }
-            let verdict = target(case.workload, form, threads).and_then(|(ratio, peer)| {
-                let peer = peer.unwrap_or(faster);
-                Some(format!("{ratio} × {}: {}", peer.name(), of(peer)?.over(ours).at_least(ratio)))
-            });
-            let name = format!("{}, {}", case.label(), form.name());
-            let mut cells = vec![name, threads.to_string(), figure(ours.median())];
-            cells.extend(
-                Peer::BOTH.map(|peer| of(peer).map(|t| figure(t.median())).unwrap_or_default()),
-            );
-            cells.extend(
-                Peer::BOTH.map(|peer| of(peer).map(|t| t.over(ours).show()).unwrap_or_default()),
-            );
-            cells.push(verdict.unwrap_or_default());
+            let of = |rival| results.get(&(Side::of(rival, form), case, threads));
+            let theirs = || rivals.iter().map(|&rival| of(rival));
+            let mut cells = vec![label(case, form), threads.to_string(), figure(ours.median())];
+            cells.extend(theirs().map(|t| t.map(|t| figure(t.median())).unwrap_or_default()));
+            cells.extend(theirs().map(|t| t.map(|t| t.over(ours)).unwrap_or_default()));
             row(&cells);
+            for (peer, other) in [(Peer::Torch, Peer::Jax), (Peer::Jax, Peer::Torch)] {
+                if let (Some(own), Some(others)) = (of(Rival::Peer(peer)), of(Rival::Peer(other)))
+                    && own.median() > 10.0 * others.median()
+                {
+                    self.outrun.push((peer, case.workload));
+                }
+            }
         }
         Ok(())
     }
 
-    /// Rows that each compare two of our own entries, with a limit on the second over the first.
-    fn against_ourselves(&mut self, pairs: &[[Entry; 2]], limit: Option<f64>) -> Fallible<()> {
+    /// Rows that each compare two of our own entries.
+    fn against_ourselves(&mut self, pairs: &[[Entry; 2]]) -> Fallible<()> {
         let groups: Vec<_> = pairs.iter().map(|pair| pair.to_vec()).collect();
         let results = self.race(&groups, 2)?;
         for pair @ [(side, case, _), _] in pairs {
             let [first, second] = pair.map(|entry| &results[&entry]);
-            let (Side::Ours(form), ratio) = (side, second.over(first)) else { continue };
-            let name = format!("{}, {}", case.label(), form.name());
-            let mut cells =
-                vec![name, figure(first.median()), figure(second.median()), ratio.show()];
-            cells.extend(limit.map(|limit| format!("{limit}: {}", ratio.at_most(limit))));
-            row(&cells);
+            let (&Side::Ours(form), ratio) = (side, second.over(first)) else { continue };
+            row(&[label(*case, form), figure(first.median()), figure(second.median()), ratio]);
         }
         Ok(())
     }
 }
 
-type Target = fn(Workload, Form, usize) -> Option<(f64, Option<Peer>)>;
-
 fn start(bench: &mut Bench) -> Fallible<()> {
     let (vae, threads) = (Workload::Vae.standard(), bench.options.threads[0]);
-    bench.python()?;
+    let sides = bench.sides(vae);
+    sides.iter().try_for_each(|&side| bench.program(side).map(drop))?;
     let columns = ["", "From launch, s", "From having the data, s", "Peak memory, MiB"];
     heading("The first step of `vae`, and its memory", &columns);
-    let ours =
-        bench.options.forms(vae).map(|form| (Side::Ours(form), format!("Ours, {}", form.name())));
-    let sides: Vec<_> =
-        ours.chain(Peer::BOTH.map(|peer| (Side::Peer(peer), peer.name().into()))).collect();
-    for (side, name) in sides {
+    for side in sides {
+        let name = match side {
+            Side::Ours(form) | Side::Portable(form) => format!("Ours, {}", form.name()),
+            Side::Release(form) => format!("Release, {}", form.name()),
+            Side::Peer(peer) => peer.name().into(),
+        };
         let launch = Instant::now();
         let worker = bench.worker(side, threads)?;
         let first = worker.ask(format_args!("first {vae}"))?;
@@ -199,36 +137,37 @@ fn start(bench: &mut Bench) -> Fallible<()> {
 
 fn agree(bench: &mut Bench) -> Fallible<()> {
     let folder = target_folder()?.join(format!("peers-arrays-{}", process::id()));
-    let columns = ["Workload", "PyTorch's loss", "Its gradient", "JAX's loss", "Its gradient"];
-    heading("Relative differences on shared weights and noise", &columns);
-    for case in bench.cases() {
-        let reference = Reference::new(case)?;
-        let mut cells = vec![case.label()];
-        for peer in Peer::BOTH {
+    let mut cases = bench.cases();
+    cases.retain(|case| !bench.peers(case.workload).is_empty());
+    if !cases.is_empty() {
+        let columns = ["Workload", "Peer", "Loss", "Gradient"];
+        heading("Relative differences on shared weights and noise", &columns);
+    }
+    for case in cases {
+        let reference = Reference::new(case, bench.options.mnist.as_deref())?;
+        for peer in bench.peers(case.workload) {
             let worker = bench.worker(Side::Peer(peer), bench.options.threads[0])?;
-            cells.extend(
-                reference.compare(peer, worker, &folder)?.map(|error| format!("{error:.0e}")),
-            );
+            let errors = reference.compare(peer, worker, &folder)?;
+            let [loss, gradient] = errors.map(|error| format!("{error:.0e}"));
+            row(&[case.label(), peer.name().into(), loss, gradient]);
         }
-        row(&cells);
     }
     Ok(())
 }
 
 fn speed(bench: &mut Bench) -> Fallible<()> {
-    bench.against_peers("Speed", &bench.cases(), 3, Workload::target)
+    bench.against_rivals("Speed", &bench.cases(), 3)
 }
 
 fn tenfold(bench: &mut Bench) -> Fallible<()> {
     let cases: Vec<_> = bench.cases().into_iter().map(Case::tenfold).collect();
-    bench.against_peers("At ten times the size", &cases, 1, |_, _, _| None)
+    bench.against_rivals("At ten times the size", &cases, 1)
 }
 
 fn shapes(bench: &mut Bench) -> Fallible<()> {
     let cases = [(32, 400), (100, 400), (512, 400), (128, 32), (128, 100), (128, 512)]
         .map(|(size, hidden)| Case { workload: Workload::Vae, size, hidden });
-    let target: Target = |_, form, _| (form == Form::Planned).then_some((1.0, Some(Peer::Jax)));
-    bench.against_peers("`vae` at other shapes", &cases, 1, target)
+    bench.against_rivals("`vae` at other shapes", &cases, 1)
 }
 
 fn peak(bench: &mut Bench) -> Fallible<()> {
@@ -237,7 +176,7 @@ fn peak(bench: &mut Bench) -> Fallible<()> {
     let flops = 2.0 * (size * hidden * (2 * 784 + 3 * (40 + 20 + 784))) as f64;
     heading(
         "The machine's limit",
-        &["Threads", "Multiply-add peak, GFLOP/s", "Floor for `vae`, µs"],
+        &["Threads", "Multiply-add peak, GFLOP/s", "Floor for `vae` in dense products, µs"],
     );
     for &threads in &bench.options.threads {
         let peak = machine::peak(threads);
@@ -250,7 +189,7 @@ fn portable(bench: &mut Bench) -> Fallible<()> {
     let pair = |(case, form)| [Side::Ours(form), Side::Portable(form)].map(|side| (side, case, 1));
     let pairs: Vec<_> = bench.fastest_forms().into_iter().map(pair).collect();
     heading("The portable kernels, on one thread", &["Workload", "Best, µs", "Portable", "Ratio"]);
-    bench.against_ourselves(&pairs, None)
+    bench.against_ourselves(&pairs)
 }
 
 fn busy(bench: &mut Bench) -> Fallible<()> {
@@ -258,14 +197,64 @@ fn busy(bench: &mut Bench) -> Fallible<()> {
         |(case, _): &(Case, _)| !matches!(case.workload, Workload::Chain | Workload::Walk);
     let pair = |(case, form)| [1, 2].map(|threads| (Side::Ours(form), case, threads));
     let pairs: Vec<_> = bench.fastest_forms().into_iter().filter(threaded).map(pair).collect();
-    heading("Beside a busy process", &["Workload", "One thread, µs", "Two", "Ratio", "At most"]);
-    machine::while_busy(|| bench.against_ourselves(&pairs, Some(1.3)))
+    heading("Beside a busy process", &["Workload", "One thread, µs", "Two", "Ratio"]);
+    machine::while_busy(|| bench.against_ourselves(&pairs))
 }
 
-fn linear(bench: &mut Bench) -> Fallible<()> {
-    let short = Workload::ScoreChain.standard();
-    let pair = [short, short.tenfold()].map(|case| (Side::Ours(Form::Eager), case, 1));
-    let columns = ["Workload", "10,000 sites, µs", "100,000", "Ratio", "At most"];
-    heading("A long chain of score sites", &columns);
-    bench.against_ourselves(&[pair], Some(15.0))
+fn growth(bench: &mut Bench) -> Fallible<()> {
+    let columns = [
+        "Workload",
+        "Size",
+        "A step, µs",
+        "At ten times",
+        "Ratio",
+        "Of the first step",
+        "Peak memory, MiB",
+        "At ten times",
+        "Ratio",
+    ];
+    heading("Growth, on one thread", &columns);
+    for case in bench.options.cases(&Workload::GROWTH) {
+        for form in bench.options.forms(case).collect::<Vec<_>>() {
+            let mut costs = <[Costs; 2]>::default();
+            for _ in 0..bench.options.rounds {
+                costs[0].measure(bench, case, form)?;
+                costs[1].measure(bench, case.tenfold(), form)?;
+            }
+            let [small, large] = costs;
+            row(&[
+                label(case.workload.standard(), form),
+                case.size.to_string(),
+                figure(small.step.median()),
+                figure(large.step.median()),
+                large.step.over(&small.step),
+                large.first.over(&small.first),
+                figure(small.memory.median()),
+                figure(large.memory.median()),
+                large.memory.over(&small.memory),
+            ]);
+        }
+    }
+    Ok(())
+}
+
+/// What a case takes in a process of its own.
+#[derive(Default)]
+struct Costs {
+    /// Setting up, which includes any planning, and the first step.
+    first: Readings,
+    step: Readings,
+    /// Beyond what the process held when it had started.
+    memory: Readings,
+}
+
+impl Costs {
+    fn measure(&mut self, bench: &mut Bench, case: Case, form: Form) -> Fallible<()> {
+        let mut worker = bench.launch(Side::Ours(form), 1)?;
+        let idle = worker.peak_memory()?;
+        self.first.0.push(vec![worker.ask(format_args!("first {case}"))?]);
+        self.step.0.push(vec![worker.time(case, bench.options.seconds)?]);
+        self.memory.0.push(vec![worker.peak_memory()? - idle]);
+        Ok(())
+    }
 }

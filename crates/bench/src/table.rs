@@ -1,52 +1,24 @@
-//! Timings, their ratios, and the Markdown that shows them.
+//! Readings, their ratios, and the Markdown that shows them.
 
 use crate::ours::median;
 
-/// The microseconds of each timing, round by round.
+/// The readings of one time or one amount of memory, round by round.
 #[derive(Clone, Debug, Default)]
-pub struct Timings(pub Vec<Vec<f64>>);
+pub struct Readings(pub Vec<Vec<f64>>);
 
-impl Timings {
+impl Readings {
     pub fn median(&self) -> f64 {
         median(&self.0.concat())
     }
 
-    /// How many times as long as `other` these took, with the lowest and highest of the rounds.
-    pub fn over(&self, other: &Self) -> Ratio {
-        let rounds = || self.0.iter().zip(&other.0).map(|(a, b)| median(a) / median(b));
-        let (low, high) = (rounds().fold(f64::INFINITY, f64::min), rounds().fold(0.0, f64::max));
-        Ratio { median: self.median() / other.median(), low, high }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ratio {
-    median: f64,
-    low: f64,
-    high: f64,
-}
-
-impl Ratio {
-    pub fn show(self) -> String {
-        format!("{} ({}–{})", figure(self.median), figure(self.low), figure(self.high))
-    }
-
-    /// Whether every round reached `target`.
-    pub fn at_least(self, target: f64) -> &'static str {
-        verdict(self.low >= target, self.high >= target)
-    }
-
-    /// Whether every round stayed within `limit`.
-    pub fn at_most(self, limit: f64) -> &'static str {
-        verdict(self.high <= limit, self.low <= limit)
-    }
-}
-
-fn verdict(always: bool, ever: bool) -> &'static str {
-    match (always, ever) {
-        (true, _) => "met",
-        (_, true) => "**met in some rounds**",
-        _ => "**missed**",
+    /// How many times `other` these are: the median of the rounds' own ratios, and in
+    /// brackets the lowest and the highest.
+    pub fn over(&self, other: &Self) -> String {
+        let rounds = self.0.iter().zip(&other.0);
+        let ratios: Vec<_> = rounds.map(|(a, b)| median(a) / median(b)).collect();
+        let low = ratios.iter().copied().fold(f64::INFINITY, f64::min);
+        let high = ratios.iter().copied().fold(0.0, f64::max);
+        format!("{} ({}–{})", figure(median(&ratios)), figure(low), figure(high))
     }
 }
 
@@ -68,11 +40,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_target_is_met_only_if_every_round_meets_it() {
-        let ours = Timings(vec![vec![1.0, 1.0, 9.0], vec![2.0, 2.0, 2.0]]);
-        let ratio = Timings(vec![vec![4.0; 3]; 2]).over(&ours);
-        assert_eq!(ratio.show(), "2.00 (2.00–4.00)");
-        let verdicts = [2.0, 3.0, 5.0].map(|target| ratio.at_least(target));
-        assert_eq!(verdicts, ["met", "**met in some rounds**", "**missed**"]);
+    fn a_ratio_is_the_median_of_the_rounds_own_ratios() {
+        // The rounds give 2, 3 and 1/2, while the medians over all timings are both 4.
+        let ours = Readings(vec![vec![1.0, 1.0, 9.0], vec![4.0; 3], vec![8.0; 3]]);
+        let theirs = Readings(vec![vec![2.0; 3], vec![12.0; 3], vec![4.0; 3]]);
+        assert_eq!(theirs.over(&ours), "2.00 (0.500–3.00)");
     }
 }

@@ -1,15 +1,14 @@
 //! The processes that are timed. Each side has its own, which waits while the others run.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::Duration;
-use std::{env, fmt, fs, thread};
+use std::{fmt, fs, thread};
 
 use crate::Fallible;
 use crate::case::{Case, Form, Peer};
-
-const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
+use crate::install::PEERS;
 
 pub struct Worker {
     name: &'static str,
@@ -19,31 +18,45 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// This program again, with the machine's best kernels or else the portable ones.
-    pub fn ours(form: Form, threads: usize, portable: bool) -> Fallible<Self> {
-        let mut command = Command::new(env::current_exe()?);
+    /// A build of this program, with the machine's best kernels or else the portable ones.
+    pub fn stochgrad(
+        program: &Path,
+        form: Form,
+        threads: usize,
+        portable: bool,
+        mnist: Option<&Path>,
+    ) -> Fallible<Self> {
+        let mut command = Command::new(program);
         command.args(["--serve", "--form", form.name(), "--threads", &threads.to_string()]);
+        if let Some(folder) = mnist {
+            command.arg("--mnist").arg(folder);
+        }
         command.envs(portable.then_some(("STOCHGRAD_ISA", "portable")));
         Self::start("stochgrad", &mut command)
     }
 
-    pub fn peer(peer: Peer, threads: usize, python: &Path) -> Fallible<Self> {
+    pub fn peer(peer: Peer, threads: usize, python: &Path, mnist: Option<&Path>) -> Fallible<Self> {
         let script = match peer {
             Peer::Torch => "with_torch.py",
             Peer::Jax => "with_jax.py",
         };
         let mut command = Command::new(python);
-        command.arg(Path::new(PEERS).join(script)).arg(threads.to_string());
+        command.arg(Path::new(PEERS).join(script)).arg(threads.to_string()).args(mnist);
         // Otherwise glibc returns large buffers to the system, and page faults slow the peers.
         command.envs([("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "4294967296")]);
         Self::start(peer.name(), command.env("JAX_PLATFORMS", "cpu"))
     }
 
+    /// Returns once the process has said that it is ready.
     fn start(name: &'static str, command: &mut Command) -> Fallible<Self> {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| format!("{:?}: {error}", command.get_program()))?;
         let (requests, answers) = child.stdin.take().zip(child.stdout.take()).ok_or("no pipes")?;
-        Ok(Self { name, child, requests, answers: BufReader::new(answers) })
+        let mut worker = Self { name, child, requests, answers: BufReader::new(answers) };
+        match worker.answers.read_line(&mut String::new())? {
+            0 => Err(format!("{name} ended as it started").into()),
+            _ => Ok(worker),
+        }
     }
 
     pub fn ask(&mut self, request: fmt::Arguments<'_>) -> Fallible<f64> {
@@ -75,27 +88,4 @@ impl Drop for Worker {
         _ = self.child.kill();
         _ = self.child.wait();
     }
-}
-
-/// The folder that holds this build.
-pub fn target_folder() -> Fallible<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).ok_or("the program is in no build folder")?.into())
-}
-
-/// Installs the pinned peers in a virtual environment, unless they are there, and returns its Python.
-pub fn install_peers() -> Fallible<PathBuf> {
-    let run = |command: &mut Command| -> Fallible<()> {
-        let status = command.stdout(std::io::stderr()).status();
-        match status.map_err(|error| format!("{command:?}: {error}"))? {
-            status if status.success() => Ok(()),
-            status => Err(format!("{command:?}: {status}").into()),
-        }
-    };
-    let home = target_folder()?.join("peers");
-    let python = home.join("bin/python");
-    eprintln!("Installing the peers in {}; the first time, this takes several GB", home.display());
-    run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
-    let requirements = Path::new(PEERS).join("requirements.txt");
-    run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "-r"]).arg(requirements))?;
-    Ok(python)
 }
