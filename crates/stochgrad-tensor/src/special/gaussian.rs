@@ -9,6 +9,7 @@ use super::quadrature::integral;
 /// This far below its peak, in nats, the density adds nothing to a moment of low order.
 const DEPTH: f64 = 52.0;
 
+#[inline(always)]
 fn exponent(rate: f64, precision: f64, t: f64) -> f64 {
     -t * (rate + 0.5 * precision * t)
 }
@@ -24,9 +25,11 @@ fn from_peak<const N: usize>(
     let reach = 2.0 * DEPTH / (slope.abs() + slope.hypot((2.0 * DEPTH * precision).sqrt()));
     let side = |direction: f64, length: f64| match length.min(reach) {
         0.0 => [0.0; N],
-        length => integral(length, |u| {
-            (exponent(slope, precision, direction * u), factors(peak + direction * u))
-        }),
+        length => integral(
+            length,
+            #[inline(always)]
+            |u| (exponent(slope, precision, direction * u), factors(peak + direction * u)),
+        ),
     };
     let (below, above) = (side(-1.0, peak - low), side(1.0, high - peak));
     (exponent(rate, precision, peak), std::array::from_fn(|i| below[i] + above[i]))
@@ -38,6 +41,8 @@ pub fn gaussian_integral(n: u32, [rate, precision, low, high]: [f64; 4]) -> f64 
         let arguments = [rate, precision, low, high];
         let (peak, [sum]) = match n {
             0 => from_peak(arguments, |_| [1.0]),
+            1 => from_peak(arguments, |t| [t]),
+            2 => from_peak(arguments, |t| [t * t]),
             _ => from_peak(arguments, |t| [t.powi(n as i32)]),
         };
         return peak.exp() * sum;

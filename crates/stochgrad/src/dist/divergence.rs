@@ -3,7 +3,7 @@
 
 use stochgrad_tensor::Float;
 
-use crate::ops::{Expm1, Num, Real, pointwise};
+use crate::ops::{Expm1, Num, Pointwise, Real, pointwise};
 use crate::tape::Var;
 
 /// Below this, `eˣ - 1 - x` is taken from its series.
@@ -22,21 +22,14 @@ fn series<F: Float>(x: Num<F>) -> Num<F> {
 #[inline(always)]
 fn deviance_given<F: Float>(q: Num<F>, p: Num<F>, l: Num<F>) -> Num<F> {
     let (near, far) = (q * series(-l), q.times(l) + (p - q));
-    Nonnegative::at(if Num(l.0.abs()) < Num::new(SMALL) { near } else { far })
+    Nonnegative::of([if Num(l.0.abs()) < Num::new(SMALL) { near } else { far }])
 }
 
 pointwise! {
     /// For a function that is at least 0 on paper: it drops a rounding error, and no derivative.
     pub(super) fn nonnegative(x: Smooth) as Nonnegative { const PASSES: usize = 1; }
-    value = Self::at(x);
+    value = if x.0 < F::ZERO { Num(F::ZERO) } else { x };
     adjoints(_, g) = [g];
-}
-
-impl Nonnegative {
-    #[inline(always)]
-    fn at<F: Float>(x: Num<F>) -> Num<F> {
-        if x.0 < F::ZERO { Num(F::ZERO) } else { x }
-    }
 }
 
 pointwise! {

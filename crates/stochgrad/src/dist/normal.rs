@@ -1,8 +1,9 @@
 //! The normal distribution.
 
 use super::Dist;
+use super::divergence::Nonnegative;
 use super::location_scale::location_scale;
-use crate::ops::pointwise;
+use crate::ops::{Expm1, pointwise};
 use crate::tape::{Distribution, Operand, Var};
 
 /// `ln √(2π)`.
@@ -47,6 +48,13 @@ pointwise! {
     ];
 }
 
+pointwise! {
+    /// `(m² + s² - 1)/2 - ln s`: the divergence in the units of its second side.
+    fn normal_kl(m: Smooth, ln_s: Smooth) as NormalKl { const NANOS: f32 = 0.9; }
+    value = m.square() * 0.5 + Nonnegative::of([Expm1::of([ln_s * 2.0]) * 0.5 - ln_s]);
+    slopes(_) = [m, Expm1::of([ln_s * 2.0])];
+}
+
 impl Distribution for Normal {
     location_scale!("Normal", |noise| noise.normal());
 
@@ -70,10 +78,9 @@ impl Distribution for Normal {
         Some(p[1].ln() + (0.5 + LN_SQRT_TAU))
     }
 
-    /// `(m² + s² - 1)/2 - ln s` in the units of `p`.
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
         let (m, ln_s) = (q[0].standardize(p[0], p[1]), q[1].ln() - p[1].ln());
-        Some(0.5 * (m.square() + (2.0 * ln_s).exp_excess()))
+        Some(m.normal_kl(ln_s))
     }
 }
