@@ -12,7 +12,7 @@ use crate::{Float, Result, Tensor};
 pub const BLOCK: usize = 1024;
 
 /// The work on one block: `(first flat index, output, inputs)`.
-pub type Block<'a, T> = &'a (dyn Fn(usize, &mut [T], &[&[T]]) + Sync);
+pub(super) type BlockFn<'a, T> = &'a (dyn Fn(usize, &mut [T], &[&[T]]) + Sync);
 
 /// How to read a tensor of one shape as if it were broadcast to another. It holds no elements, so
 /// it can be made once and used on many tensors.
@@ -38,7 +38,7 @@ pub(super) fn map<T: Float>(
     shape: &[usize],
     inputs: &[&Tensor<T>],
     nanos_each: f32,
-    block: Block<'_, T>,
+    block: BlockFn<'_, T>,
 ) -> Result<Tensor<T>> {
     let mut out = scratch(shape)?;
     let len = out.len();

@@ -10,7 +10,7 @@ mod reduce;
 mod walk;
 
 pub use self::adam::AdamStep;
-pub use self::elementwise::{BLOCK, Block, Operand};
+pub use self::elementwise::{BLOCK, Operand};
 pub use self::isa::{Isa, cap_isa, isa, vectorized};
 pub use self::math::Math;
 pub use crate::pool::{PoolLease, release_spares};
@@ -19,6 +19,7 @@ pub use crate::tensor::{as_scalar, scratch};
 pub use crate::threads::{parallel, parallel_chunks};
 
 use self::arrange::Line;
+use self::elementwise::BlockFn;
 pub(crate) use self::sealed::Compiled;
 use crate::{Float, Result, Tensor};
 
@@ -61,7 +62,7 @@ compiled! {
     /// A tensor filled by `block(first flat index, output, inputs)`, in blocks that start at the
     /// multiples of [`BLOCK`]. Each input is broadcast to `shape`, and cut to the block. Threads
     /// are used if the time for an element, `nanos_each`, makes them pay.
-    fn elementwise::map(shape: &[usize], inputs: &[&Tensor<T>], nanos_each: f32, block: Block<'_, T>)
+    fn elementwise::map(shape: &[usize], inputs: &[&Tensor<T>], nanos_each: f32, block: BlockFn<'_, T>)
         -> Result<Tensor<T>>;
 
     /// Adds `x` to `into`, which has the same shape.
