@@ -3,6 +3,7 @@
 mod arrays;
 mod math;
 mod memory;
+mod sparse;
 mod tensor;
 mod threads;
 

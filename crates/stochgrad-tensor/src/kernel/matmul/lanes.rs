@@ -1,8 +1,6 @@
 //! The vector registers of each instruction set, as far as a matrix product needs them.
 
-use super::tile::{Product, multiply};
 use crate::Float;
-use crate::kernel::Isa;
 
 /// A vector of `LEN` elements, laid out as their array.
 ///
@@ -158,52 +156,3 @@ mod neon {
     lanes!(float32x4_t, f32, vdupq_n_f32, vaddq_f32, |a, b, c| vfmaq_f32(c, a, b));
     lanes!(float64x2_t, f64, vdupq_n_f64, vaddq_f64, |a, b, c| vfmaq_f64(c, a, b));
 }
-
-/// The product's loops, compiled for one instruction set.
-pub(in crate::kernel) struct Kernel<T> {
-    /// Requires a valid product, and that the machine has the instruction set.
-    pub run: unsafe fn(Product<T>),
-    /// The width of a full tile.
-    pub columns: usize,
-}
-
-/// The kernel with tiles `$w` vectors wide, under the given target features.
-macro_rules! kernel {
-    ($vector:ty, $w:literal $(, $features:literal)?) => {{
-        $(#[target_feature(enable = $features)])?
-        unsafe fn run(product: Product<<$vector as Lanes>::T>) {
-            // SAFETY: the caller vouches for the product and the instructions.
-            unsafe { multiply::<$vector, $w>(product) }
-        }
-        Kernel { run, columns: $w * <$vector>::LEN }
-    }};
-}
-
-/// A width that has kernels.
-pub(in crate::kernel) trait Element: Float {
-    fn kernel(isa: Isa) -> Kernel<Self>;
-}
-
-/// Six rows of two vectors fill 16 registers, and six rows of four fill 32.
-macro_rules! element {
-    ($t:ty, $sse2:ident, $avx2:ident, $avx512:ident, $neon:ident) => {
-        impl Element for $t {
-            fn kernel(isa: Isa) -> Kernel<$t> {
-                match isa {
-                    #[cfg(target_arch = "x86_64")]
-                    Isa::Avx512 => kernel!(std::arch::x86_64::$avx512, 4, "avx512f"),
-                    #[cfg(target_arch = "x86_64")]
-                    Isa::Avx2 => kernel!(std::arch::x86_64::$avx2, 2, "avx2,fma"),
-                    #[cfg(target_arch = "x86_64")]
-                    Isa::Portable => kernel!(std::arch::x86_64::$sse2, 2),
-                    #[cfg(target_arch = "aarch64")]
-                    _ => kernel!(std::arch::aarch64::$neon, 4),
-                    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-                    _ => kernel!([$t; 4], 2),
-                }
-            }
-        }
-    };
-}
-element!(f32, __m128, __m256, __m512, float32x4_t);
-element!(f64, __m128d, __m256d, __m512d, float64x2_t);

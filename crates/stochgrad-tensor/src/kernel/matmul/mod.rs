@@ -1,17 +1,23 @@
-//! Matrix products: their shapes, and how one is shared among threads.
+//! Matrix products: their shapes, and their blocks.
 #![allow(unsafe_code)]
 
+mod dense;
+mod kernels;
 mod lanes;
-mod tile;
+mod prefetch;
+mod product;
+mod route;
+mod sparse;
 
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use self::lanes::Element;
-use self::tile::{Matrix, Product, ROWS};
+use self::kernels::Element;
+use self::product::{Matrix, Product};
+use self::route::{Cut, Route};
 use super::walk::Walk;
 use super::{Shape, broadcast_shapes, isa, scratch};
 use crate::shape::{mismatch, strides};
-use crate::threads::{parallel, threads};
+use crate::threads::parallel;
 use crate::{Float, Result, Tensor};
 
 /// One side of a product: a batch of matrices, each as it stands after any transposition.
@@ -28,6 +34,10 @@ impl<'a, T: Float> Factor<'a, T> {
         let (batch, &[rows, columns]) = x.shape().split_last_chunk()?;
         let (rows, columns) = if transposed { (columns, rows) } else { (rows, columns) };
         Some(Self { data: x.as_slice(), batch, rows, columns, transposed })
+    }
+
+    fn transpose(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, transposed: !self.transposed, ..self }
     }
 
     fn matrix(&self, index: usize) -> Matrix<T> {
@@ -117,63 +127,47 @@ impl<'a, T: Element> Factors<'a, T> {
             // With one matrix on the right, those on the left stack into one.
             (a.rows, a.batch, batch) = (out.len() / n, &[], &[]);
         }
-        let m = a.rows;
-        let count = out.len() / (m * n);
+        let (count, out_down) = (out.len() / (a.rows * n), n);
+        let kernels = T::kernels(isa());
+        // A transposed left factor takes a line of the cache for each term, beside the panel's.
+        let most_step = kernels.most_step.min(if a.transposed { 128 } else { 256 });
+        let step = depth.div_ceil(depth.div_ceil(most_step)).next_multiple_of(8);
+        let route = Route::choose(a.data, b.data, [a.rows, depth, n], step, &kernels);
+        // `a b` is the transpose of `bᵀ aᵀ`, which has the sparse factor on the left.
+        let transposed = route == Route::SparseRight;
+        let (a, b) = if transposed { (b.transpose(), a.transpose()) } else { (a, b) };
+        let (m, n) = (a.rows, b.columns);
         let [walk_a, walk_b] = [a.batch, b.batch].map(|own| Walk::new(batch, &strides(own)));
-        let kernel = T::kernel(isa());
-        let cut = Cut::new(count, m, n, depth, kernel.columns);
+        let cut = Cut::new(route, count, [m, depth, n], &kernels);
         let (down, across) = (m.div_ceil(cut.rows), n.div_ceil(cut.columns));
         let (blocks, out) = (count * down * across, AtomicPtr::new(out.as_mut_ptr()));
         parallel(blocks.div_ceil(cut.blocks), &|task| {
             for block in task * cut.blocks..blocks.min((task + 1) * cut.blocks) {
                 let (index, block) = (block / (down * across), block % (down * across));
                 let (i, j) = (block / across * cut.rows, block % across * cut.columns);
+                let corner = if transposed { j * out_down + i } else { i * out_down + j };
                 let product = Product {
                     a: a.matrix(walk_a.offset(index)).from(i, 0),
                     b: b.matrix(walk_b.offset(index)).from(0, j),
-                    out: out.load(Relaxed).wrapping_add((index * m + i) * n + j),
-                    out_down: n,
+                    out: out.load(Relaxed).wrapping_add(index * m * n + corner),
+                    out_down,
                     rows: cut.rows.min(m - i),
                     columns: cut.columns.min(n - j),
                     depth,
+                    step,
                     add,
                 };
-                // SAFETY: the machine has the kernel's instructions, the block lies within all
-                // three matrices, and the blocks of `out` are disjoint and each has one task.
-                unsafe { (kernel.run)(product) };
+                // SAFETY: the machine has the kernels' instructions, the block lies within all
+                // three matrices, and the blocks of `out` are disjoint and each has one task. The
+                // cut keeps a sparse block within its most rows.
+                unsafe {
+                    match route {
+                        Route::Dense => (kernels.dense)(product),
+                        _ => (kernels.sparse)(product, transposed),
+                    }
+                }
             }
         });
-    }
-}
-
-/// How the output is cut into blocks, and how many blocks make a task. An element's sum runs in
-/// the same order wherever the cuts fall.
-struct Cut {
-    rows: usize,
-    columns: usize,
-    blocks: usize,
-}
-
-impl Cut {
-    /// The rows of a block, which keep its part of the left factor in the second-level cache.
-    const MOST_ROWS: usize = 264;
-    /// The fewest multiply-adds that are worth handing to another thread.
-    const TASK: usize = 150_000;
-
-    fn new(count: usize, m: usize, n: usize, depth: usize, panel: usize) -> Self {
-        let worthwhile = (count * m * n).saturating_mul(depth) / Self::TASK;
-        let tasks =
-            if worthwhile < 2 || threads() == 1 { 1 } else { worthwhile.min(16 * threads()) };
-        let each = tasks.div_ceil(count);
-        // Cuts between columns come first, since each block of rows packs the right factor anew.
-        let down = m.div_ceil(Self::MOST_ROWS);
-        let across = each.div_ceil(down).min(n.div_ceil(panel));
-        let down = down.max(each.min(2 * threads()).div_ceil(across));
-        Self {
-            rows: m.div_ceil(down).next_multiple_of(ROWS),
-            columns: n.div_ceil(across).next_multiple_of(panel),
-            blocks: (count * down * across / tasks).max(1),
-        }
     }
 }
 

@@ -1,7 +1,11 @@
-//! The raw kernels, on matrices that touch pages which may be neither read nor written.
+//! The raw kernels, on matrices that touch pages which may be neither read nor written; and the
+//! choice among them.
 
-use super::lanes::Element;
-use super::tile::{Matrix, Product, multiply};
+use super::kernels::{Element, Kernels};
+use super::lanes::Lanes;
+use super::product::{Matrix, Product};
+use super::route::Route;
+use super::{dense, sparse};
 use crate::Float;
 use crate::kernel::{Isa, cap_isa};
 
@@ -25,7 +29,7 @@ impl Guarded {
         }
     }
 
-    /// Small whole numbers, whose products and sums are exact, against one guard or the other.
+    /// Zeros and small whole numbers, whose products and sums are exact, against one guard or the other.
     fn filled<T: Float>(&mut self, len: usize, at_end: bool, salt: usize) -> &mut [T] {
         // SAFETY: the middle of the mapping is open, zeroed at first, and borrowed with `self`.
         let all = unsafe {
@@ -34,7 +38,8 @@ impl Guarded {
         let start = if at_end { all.len() - len } else { 0 };
         let part = &mut all[start..start + len];
         for (i, x) in part.iter_mut().enumerate() {
-            *x = T::from_f64(((i + salt) * (i + 3) % 23) as f64 - 11.0);
+            let number = ((i + salt) * (i + 3) % 23) as f64 - 11.0;
+            *x = T::from_f64(if (i * i + salt) % 7 < 3 { 0.0 } else { number });
         }
         part
     }
@@ -47,10 +52,12 @@ impl Drop for Guarded {
     }
 }
 
-fn check<T: Float>(run: unsafe fn(Product<T>)) {
+/// `transposed` says that `run` writes the transpose of the product.
+fn check<T: Float>(run: &dyn Fn(Product<T>), step: usize, transposed: bool) {
     let [mut left, mut right, mut output] = [(); 3].map(|()| Guarded::new());
-    let shallow = (1..=14).flat_map(|m| (1..=67).map(move |n| (m, n, 1 + (m + 3 * n) % 19)));
-    for (rows, columns, depth) in shallow.chain([(7, 131, 129), (13, 17, 257), (9, 65, 531)]) {
+    let shallow = (1..=18).flat_map(|m| (1..=67).map(move |n| (m, n, 1 + (m + 3 * n) % 19)));
+    let deep = [(7, 131, 129), (13, 17, 257), (9, 65, 531), (sparse::MOST_ROWS, 97, 20)];
+    for (rows, columns, depth) in shallow.chain(deep) {
         for case in 0..16 {
             let [transpose_a, transpose_b, add, at_end] = [1, 2, 4, 8].map(|bit| case & bit != 0);
             let a = &*left.filled::<T>(rows * depth, at_end, 1);
@@ -59,36 +66,76 @@ fn check<T: Float>(run: unsafe fn(Product<T>)) {
             let (a_down, a_across) = if transpose_a { (1, rows) } else { (depth, 1) };
             let (b_down, b_across) = if transpose_b { (1, depth) } else { (columns, 1) };
             let entry = |at: usize| {
-                let (i, j) = (at / columns, at % columns);
+                let (i, j) =
+                    if transposed { (at % rows, at / rows) } else { (at / columns, at % columns) };
                 let term = |k| a[i * a_down + k * a_across] * b[k * b_down + j * b_across];
                 (0..depth).fold(if add { out[at] } else { T::ZERO }, |sum, k| sum + term(k))
             };
             let expected: Vec<T> = (0..out.len()).map(entry).collect();
             let a = Matrix { first: a.as_ptr(), down: a_down, across: a_across };
             let b = Matrix { first: b.as_ptr(), down: b_down, across: b_across };
-            let (first, out_down) = (out.as_mut_ptr(), columns);
-            // SAFETY: the three slices have these sizes, and the machine has the instructions.
-            unsafe { run(Product { a, b, out: first, out_down, rows, columns, depth, add }) };
+            let (first, out_down) = (out.as_mut_ptr(), if transposed { rows } else { columns });
+            run(Product { a, b, out: first, out_down, rows, columns, depth, step, add });
             assert_eq!(out, expected, "{rows} x {depth} x {columns}, case {case}");
+        }
+    }
+}
+
+/// The machine must have their instructions.
+fn check_kernels<T: Float>(
+    dense: unsafe fn(Product<T>),
+    sparse: unsafe fn(Product<T>, bool),
+    step: usize,
+) {
+    // SAFETY: `check` makes valid products, of few enough rows for the sparse kernel.
+    unsafe {
+        check(&|product| dense(product), step, false);
+        for transposed in [false, true] {
+            check(&|product| sparse(product, transposed), step, transposed);
         }
     }
 }
 
 #[test]
 fn every_kernel_of_this_machine_is_exact_and_stays_in_bounds() {
+    fn check_all<T: Float>(kernels: Kernels<T>) {
+        check_kernels(kernels.dense, kernels.sparse, kernels.most_step);
+    }
     let best = cap_isa(Isa::Avx512);
     for isa in [Isa::Portable, Isa::Avx2, Isa::Avx512].into_iter().filter(|&isa| isa <= best) {
-        check(f32::kernel(isa).run);
-        check(f64::kernel(isa).run);
+        check_all(f32::kernels(isa));
+        check_all(f64::kernels(isa));
     }
 }
 
 #[test]
 fn the_tiles_of_other_machines_are_exact_and_stay_in_bounds() {
+    fn check_all<V: Lanes, const W: usize, const STEP: usize>() {
+        check_kernels(dense::multiply::<V, W, STEP>, sparse::multiply::<V, STEP>, STEP);
+    }
     // AVX-512, NEON, and a machine with neither.
-    check(multiply::<[f32; 16], 4>);
-    check(multiply::<[f64; 8], 4>);
-    check(multiply::<[f32; 4], 4>);
-    check(multiply::<[f64; 2], 4>);
-    check(multiply::<[f64; 4], 2>);
+    check_all::<[f32; 16], 4, 128>();
+    check_all::<[f64; 8], 4, 128>();
+    check_all::<[f32; 4], 4, 256>();
+    check_all::<[f64; 2], 4, 256>();
+    check_all::<[f64; 4], 2, 256>();
+}
+
+#[test]
+fn the_zeros_of_the_sparser_factor_are_skipped_where_that_pays() {
+    let route = |[m, depth, n]: [usize; 3], [a, b]: [usize; 2]| {
+        let one_in = |period: usize, len: usize| -> Vec<f32> {
+            (0..len).map(|i| f32::from(i % period == 0)).collect()
+        };
+        let (a, b) = (one_in(a, m * depth), one_in(b, depth * n));
+        Route::choose(&a, &b, [m, depth, n], 128, &f32::kernels(Isa::Portable))
+    };
+    let layer = [128, 784, 400];
+    assert_eq!(route(layer, [1, 1]), Route::Dense);
+    assert_eq!(route(layer, [8, 1]), Route::SparseLeft);
+    assert_eq!(route(layer, [1, 8]), Route::SparseRight);
+    assert_eq!(route(layer, [4, 100]), Route::SparseRight);
+    assert_eq!(route(layer, [100, 4]), Route::SparseLeft);
+    assert_eq!(route([8, 8, 8], [100, 100]), Route::Dense);
+    assert_eq!(route([1000, 1000, 1], [100, 1]), Route::Dense);
 }

@@ -1,0 +1,142 @@
+//! One block of a dense product, on one thread.
+//!
+//! A narrow panel of the right factor is packed into the first-level cache. The rows of the left
+//! factor then pass by it, a few at a time, while a tile of the output stays in registers.
+
+use super::lanes::Lanes;
+<<<<<<< Updated upstream
+=======
+use super::prefetch::{Prefetcher, prefetch};
+>>>>>>> Stashed changes
+use super::product::{Matrix, Panel, Product, pack};
+use crate::Float;
+
+/// The rows of a full tile.
+pub(super) const ROWS: usize = 6;
+
+/// Computes a product in tiles that are `W` vectors wide, at most 4.
+///
+/// # Safety
+/// The product is valid, `STEP` is at least its step, and the machine has the instructions of `V`.
+#[inline(always)]
+pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(p: Product<V::T>) {
+    let mut room = Panel::<V, W, STEP>::EMPTY;
+    let (panel, width) = (room.rows().cast::<V::T>(), W * V::LEN);
+<<<<<<< Updated upstream
+    for k in (0..p.depth).step_by(p.step) {
+        for j in (0..p.columns).step_by(width) {
+            let (depth, columns) = (p.step.min(p.depth - k), width.min(p.columns - j));
+            let (a, b) = (p.a.from(0, k), Matrix { first: panel, down: width, across: 1 });
+            let out = p.out.wrapping_add(j);
+            let strip = Product { a, b, out, columns, depth, add: p.add || k > 0, ..p };
+=======
+    let (strips, tiles_a_strip) = (p.columns.div_ceil(width), p.rows.div_ceil(ROWS));
+    for k in (0..p.depth).step_by(p.step) {
+        // The processor foresees the rows of the left factor, unless it is transposed.
+        let rows = if p.a.across == 1 { 0 } else { p.rows };
+        let mut next_a = Prefetcher::next_step(&p, k, rows, strips * tiles_a_strip);
+        for j in (0..p.columns).step_by(width) {
+            let (depth, columns) = (p.step_at(k), width.min(p.columns - j));
+            let (a, b) = (p.a.from(0, k), Matrix { first: panel, down: width, across: 1 });
+            let out = p.out.wrapping_add(j);
+            let strip = Product { a, b, out, columns, depth, add: p.add || k > 0, ..p };
+            let mut next_b = Prefetcher::next_panel(&p, k, j, width, tiles_a_strip);
+            let ahead = [&mut next_a, &mut next_b];
+>>>>>>> Stashed changes
+            // SAFETY: the strip is part of a valid product, and the panel has room for `STEP`
+            // rows of `width`, which `pack` fills as far as the strip reads.
+            unsafe {
+                pack::<V, W>(p.b.from(k, j), depth, columns, panel);
+                match columns.div_ceil(V::LEN) {
+<<<<<<< Updated upstream
+                    1 => tiles::<V, 1>(strip),
+                    2 if W > 2 => tiles::<V, 2>(strip),
+                    3 if W > 3 => tiles::<V, 3>(strip),
+                    _ => tiles::<V, W>(strip),
+=======
+                    1 => tiles::<V, 1>(strip, ahead),
+                    2 if W > 2 => tiles::<V, 2>(strip, ahead),
+                    3 if W > 3 => tiles::<V, 3>(strip, ahead),
+                    _ => tiles::<V, W>(strip, ahead),
+>>>>>>> Stashed changes
+                }
+            }
+        }
+    }
+}
+
+<<<<<<< Updated upstream
+/// Covers a strip of the output, `W` vectors wide, with tiles.
+=======
+/// Covers a strip of the output, `W` vectors wide, with tiles, and meanwhile fetches what lies `ahead`.
+>>>>>>> Stashed changes
+///
+/// # Safety
+/// As for [`tile`], with any number of rows.
+#[inline(always)]
+<<<<<<< Updated upstream
+unsafe fn tiles<V: Lanes, const W: usize>(mut p: Product<V::T>) {
+    while p.rows > 0 {
+=======
+unsafe fn tiles<V: Lanes, const W: usize>(mut p: Product<V::T>, mut ahead: [&mut Prefetcher; 2]) {
+    while p.rows > 0 {
+        ahead.iter_mut().for_each(|part| part.fetch_share());
+        (0..ROWS).for_each(|i| prefetch(p.out.wrapping_add(i * p.out_down)));
+>>>>>>> Stashed changes
+        // SAFETY: no tile has more rows than are left.
+        let done = unsafe {
+            match p.rows {
+                1 => tile::<V, 1, W>(p),
+                2 | 3 => tile::<V, 2, W>(p),
+                // Two tiles of four keep more sums in flight than one of six and one of two.
+                4 | 5 | 8 => tile::<V, 4, W>(p),
+                _ => tile::<V, ROWS, W>(p),
+            }
+        };
+        (p.a, p.out) = (p.a.from(done, 0), p.out.wrapping_add(done * p.out_down));
+        p.rows -= done;
+    }
+}
+
+/// Computes the first `R` rows of a strip, and returns `R`.
+///
+/// # Safety
+/// The product is valid, with at least `R` rows and with columns that end in the `W`-th vector.
+/// The rows of `b` hold `W` whole vectors. The machine has the instructions of `V`.
+#[inline(always)]
+unsafe fn tile<V: Lanes, const R: usize, const W: usize>(p: Product<V::T>) -> usize {
+    // SAFETY: the loops stay within `R` rows, `depth` steps and, in `out`, `columns` columns.
+    unsafe {
+        let mut sums = [[V::splat(Float::ZERO); W]; R];
+        for k in 0..p.depth {
+            let mut b = sums[0];
+            for (w, b) in b.iter_mut().enumerate() {
+                *b = V::load(p.b.from(k, w * V::LEN).first);
+            }
+            for (i, row) in sums.iter_mut().enumerate() {
+                let a = V::splat(*p.a.from(i, k).first);
+                for (sum, &b) in row.iter_mut().zip(&b) {
+                    *sum = a.mul_add(b, *sum);
+                }
+            }
+        }
+        if p.columns == W * V::LEN {
+            for (i, row) in sums.iter().enumerate() {
+                for (w, &sum) in row.iter().enumerate() {
+                    let out = p.out.add(i * p.out_down + w * V::LEN);
+                    (if p.add { V::load(out).add(sum) } else { sum }).store(out);
+                }
+            }
+        } else {
+            let spilled = sums;
+            for (i, row) in spilled.iter().enumerate() {
+                for j in 0..p.columns {
+                    let (out, sum) =
+                        (p.out.add(i * p.out_down + j), *row.as_ptr().cast::<V::T>().add(j));
+                    *out = if p.add { *out + sum } else { sum };
+                }
+            }
+        }
+    }
+    R
+}

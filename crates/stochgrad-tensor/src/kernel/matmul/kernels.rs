@@ -1,0 +1,71 @@
+//! The product's loops, compiled for each width and instruction set.
+
+use super::lanes::Lanes;
+use super::product::{MOST_STEP, Product};
+use super::{dense, sparse};
+use crate::Float;
+use crate::kernel::Isa;
+
+/// Both require a valid product, and that the machine has the instruction set.
+pub(in crate::kernel) struct Kernels<T> {
+    pub dense: unsafe fn(Product<T>),
+    /// As [`sparse::multiply`].
+    pub sparse: unsafe fn(Product<T>, bool),
+    /// The width of a panel in each.
+    pub dense_columns: usize,
+    pub sparse_columns: usize,
+    /// The longest step that they allow.
+    pub most_step: usize,
+}
+
+/// The kernels with dense tiles `$w` vectors wide, under the given target features.
+macro_rules! kernels {
+    ($vector:ty, $w:literal $(, $features:literal)?) => {{
+        /// A dense panel fits in the first-level cache.
+        const STEP: usize = match (32 << 10) / size_of::<[$vector; $w]>() {
+            rows if rows < MOST_STEP => rows,
+            _ => MOST_STEP,
+        };
+        $(#[target_feature(enable = $features)])?
+        unsafe fn dense(product: Product<<$vector as Lanes>::T>) {
+            // SAFETY: the caller vouches for the product and the instructions.
+            unsafe { dense::multiply::<$vector, $w, STEP>(product) }
+        }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn sparse(product: Product<<$vector as Lanes>::T>, transposed: bool) {
+            // SAFETY: likewise.
+            unsafe { sparse::multiply::<$vector, STEP>(product, transposed) }
+        }
+        let [dense_columns, sparse_columns] = [$w, sparse::VECTORS].map(|w| w * <$vector>::LEN);
+        Kernels { dense, sparse, dense_columns, sparse_columns, most_step: STEP }
+    }};
+}
+
+/// A width that has kernels.
+pub(in crate::kernel) trait Element: Float {
+    fn kernels(isa: Isa) -> Kernels<Self>;
+}
+
+/// Six rows of two vectors fill 16 registers, and six rows of four fill 32.
+macro_rules! element {
+    ($t:ty, $sse2:ident, $avx2:ident, $avx512:ident, $neon:ident) => {
+        impl Element for $t {
+            fn kernels(isa: Isa) -> Kernels<$t> {
+                match isa {
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Avx512 => kernels!(std::arch::x86_64::$avx512, 4, "avx512f"),
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Avx2 => kernels!(std::arch::x86_64::$avx2, 2, "avx2,fma"),
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Portable => kernels!(std::arch::x86_64::$sse2, 2),
+                    #[cfg(target_arch = "aarch64")]
+                    _ => kernels!(std::arch::aarch64::$neon, 4),
+                    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+                    _ => kernels!([$t; 4], 2),
+                }
+            }
+        }
+    };
+}
+element!(f32, __m128, __m256, __m512, float32x4_t);
+element!(f64, __m128d, __m256d, __m512d, float64x2_t);
