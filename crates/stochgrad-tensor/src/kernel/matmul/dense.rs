@@ -4,10 +4,7 @@
 //! factor then pass by it, a few at a time, while a tile of the output stays in registers.
 
 use super::lanes::Lanes;
-<<<<<<< Updated upstream
-=======
 use super::prefetch::{Prefetcher, prefetch};
->>>>>>> Stashed changes
 use super::product::{Matrix, Panel, Product, pack};
 use crate::Float;
 
@@ -22,14 +19,6 @@ pub(super) const ROWS: usize = 6;
 pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(p: Product<V::T>) {
     let mut room = Panel::<V, W, STEP>::EMPTY;
     let (panel, width) = (room.rows().cast::<V::T>(), W * V::LEN);
-<<<<<<< Updated upstream
-    for k in (0..p.depth).step_by(p.step) {
-        for j in (0..p.columns).step_by(width) {
-            let (depth, columns) = (p.step.min(p.depth - k), width.min(p.columns - j));
-            let (a, b) = (p.a.from(0, k), Matrix { first: panel, down: width, across: 1 });
-            let out = p.out.wrapping_add(j);
-            let strip = Product { a, b, out, columns, depth, add: p.add || k > 0, ..p };
-=======
     let (strips, tiles_a_strip) = (p.columns.div_ceil(width), p.rows.div_ceil(ROWS));
     for k in (0..p.depth).step_by(p.step) {
         // The processor foresees the rows of the left factor, unless it is transposed.
@@ -42,47 +31,30 @@ pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(p: Pr
             let strip = Product { a, b, out, columns, depth, add: p.add || k > 0, ..p };
             let mut next_b = Prefetcher::next_panel(&p, k, j, width, tiles_a_strip);
             let ahead = [&mut next_a, &mut next_b];
->>>>>>> Stashed changes
             // SAFETY: the strip is part of a valid product, and the panel has room for `STEP`
             // rows of `width`, which `pack` fills as far as the strip reads.
             unsafe {
                 pack::<V, W>(p.b.from(k, j), depth, columns, panel);
                 match columns.div_ceil(V::LEN) {
-<<<<<<< Updated upstream
-                    1 => tiles::<V, 1>(strip),
-                    2 if W > 2 => tiles::<V, 2>(strip),
-                    3 if W > 3 => tiles::<V, 3>(strip),
-                    _ => tiles::<V, W>(strip),
-=======
                     1 => tiles::<V, 1>(strip, ahead),
                     2 if W > 2 => tiles::<V, 2>(strip, ahead),
                     3 if W > 3 => tiles::<V, 3>(strip, ahead),
                     _ => tiles::<V, W>(strip, ahead),
->>>>>>> Stashed changes
                 }
             }
         }
     }
 }
 
-<<<<<<< Updated upstream
-/// Covers a strip of the output, `W` vectors wide, with tiles.
-=======
 /// Covers a strip of the output, `W` vectors wide, with tiles, and meanwhile fetches what lies `ahead`.
->>>>>>> Stashed changes
 ///
 /// # Safety
 /// As for [`tile`], with any number of rows.
 #[inline(always)]
-<<<<<<< Updated upstream
-unsafe fn tiles<V: Lanes, const W: usize>(mut p: Product<V::T>) {
-    while p.rows > 0 {
-=======
 unsafe fn tiles<V: Lanes, const W: usize>(mut p: Product<V::T>, mut ahead: [&mut Prefetcher; 2]) {
     while p.rows > 0 {
         ahead.iter_mut().for_each(|part| part.fetch_share());
         (0..ROWS).for_each(|i| prefetch(p.out.wrapping_add(i * p.out_down)));
->>>>>>> Stashed changes
         // SAFETY: no tile has more rows than are left.
         let done = unsafe {
             match p.rows {
