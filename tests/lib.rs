@@ -1,4 +1,8 @@
-//! Compiles and runs every Rust snippet of the manual.
+//! What the test binaries share. Its doctests are the Rust snippets of the manual.
+
+mod shared;
+
+pub use shared::*;
 
 macro_rules! pages {
     ($($page:ident)*) => {$(

@@ -2,8 +2,9 @@
 
 use stochgrad::Dist;
 use stochgrad::prelude::*;
+use stochgrad_tests::{assert_within, cost_and_gradient};
 
-use crate::{Family, INF, assert_mean, assert_within, numbers};
+use crate::{Family, INF, assert_mean, numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
@@ -91,11 +92,6 @@ fn chains(offset: usize) -> Vec<Vec<Step>> {
     [(1, 1), (2, 1), (3, 7), (4, 97)].into_iter().flat_map(of_length).collect()
 }
 
-fn flat<T: Float>(gradients: &Gradients<T>) -> Vec<f64> {
-    let slopes = gradients.iter().flat_map(|(_, slope)| slope.cast::<f64>().to_vec());
-    std::iter::once(gradients.cost()).chain(slopes).collect()
-}
-
 fn sweep<T: Float>(tolerance: f64) {
     // At these parameters many draws round to an edge, their own or a transform's.
     let families: [(Family<T>, f64); 17] = [
@@ -143,15 +139,15 @@ fn sweep<T: Float>(tolerance: f64) {
             };
             let t = Tape::<T>::seeded(0);
             t.cost(by_hand(&t, family(&[t.param("p", vec![at; DRAWS])]), steps, kind));
-            let wanted = flat(&t.backward().unwrap());
+            let wanted = cost_and_gradient(&t.backward().unwrap());
             if !wanted.iter().all(|x| x.abs() < 1e30) {
                 overflows += 1;
                 continue;
             }
             let t = Tape::<T>::seeded(0);
-            let planned = flat(t.plan(model).unwrap().run().unwrap());
+            let planned = cost_and_gradient(t.plan(model).unwrap().run().unwrap());
             model(&t).unwrap();
-            for found in [flat(&t.backward().unwrap()), planned] {
+            for found in [cost_and_gradient(&t.backward().unwrap()), planned] {
                 let agree = |(got, want): (&f64, &f64)| {
                     (got - want).abs() <= tolerance * (1.0 + want.abs())
                 };
@@ -255,7 +251,7 @@ fn a_chain_that_both_sides_share_changes_no_divergence() -> Result<()> {
         if kind == Argument::Input {
             plan.set_input("shift1", 5.0)?;
         }
-        let found = flat(plan.run()?);
+        let found = cost_and_gradient(plan.run()?);
         assert_within(found[0], 2f64.ln() - 0.25, 1e-14);
         assert_within(found[1], 0.25, 1e-14);
         assert!(found[2..].iter().all(|&slope| slope == 0.0));

@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 use stochgrad::Dist;
 use stochgrad::extend::{Bias, Distribution, Draw, Estimator, Gate, Site};
 use stochgrad::prelude::*;
+use stochgrad_tests::assert_within;
 
-use crate::{assert_within, numbers, value_and_slopes};
+use crate::{numbers, value_and_slopes};
 
 /// A name, the inputs, and then a value with its slope in each input.
 fn rows() -> impl Iterator<Item = (&'static str, Vec<f64>, Vec<f64>)> {

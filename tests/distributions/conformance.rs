@@ -3,8 +3,8 @@
 use stochgrad::IntoTensor;
 use stochgrad::prelude::*;
 use stochgrad_lab::Conformance;
+use stochgrad_tests::assert_plan_agrees;
 
-use crate::planned::assert_plans_agree;
 use crate::{Family, INF};
 
 /// What is wrong at these parameters, if anything.
@@ -23,6 +23,22 @@ fn faults<T: Float>(family: Family<T>, params: &[Tensor]) -> Option<String> {
     ))
 }
 
+/// Tries each choice of which parameters are constants, since a plan folds those away.
+fn assert_has_a_plan<T: Float>(family: Family<T>, params: &[Tensor]) {
+    for constants in 0..1 << params.len() {
+        // In `f64` a full block runs in lanes, and the two replicates that are left run alone.
+        assert_plan_agrees(258, |t: &Tape<T>| {
+            let leaf = |(i, p): (usize, &Tensor)| match constants >> i & 1 {
+                0 => t.param(&format!("p{i}"), p.cast::<T>()),
+                _ => t.constant(p.cast::<T>()),
+            };
+            let p: Vec<_> = params.iter().enumerate().map(leaf).collect();
+            t.cost(t.param("w", 1.0) * t.sample("x", family(&p)).square());
+            Ok(())
+        });
+    }
+}
+
 /// The cases after `f64:` have draws that lie too close together for `f32`.
 macro_rules! conforms {
     ($($name:ident: $family:expr, $(($($p:expr),+)),+ $(, f64: $(($($wide:expr),+)),+)?;)*) => {$(
@@ -33,7 +49,8 @@ macro_rules! conforms {
             let in_f64 = both.iter().chain(wide).filter_map(|p| faults::<f64>($family, p));
             let all: Vec<_> = in_f64.chain(both.iter().filter_map(|p| faults::<f32>($family, p))).collect();
             assert!(all.is_empty(), "{}", all.join("\n"));
-            assert_plans_agree($family, &both[0]);
+            assert_has_a_plan::<f64>($family, &both[0]);
+            assert_has_a_plan::<f32>($family, &both[0]);
         }
     )*};
 }

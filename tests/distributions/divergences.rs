@@ -1,8 +1,9 @@
 //! Closed-form divergences and entropies, with their slopes, against sums and quadrature of `log_prob`.
 
 use stochgrad::prelude::*;
+use stochgrad_tests::{assert_relative, assert_within};
 
-use crate::{Family, INF, assert_close, assert_mean, assert_within, numbers, value_and_slopes};
+use crate::{Family, INF, assert_mean, numbers, value_and_slopes};
 
 /// Nodes, each with its weight.
 type Rule = Vec<(f64, f64)>;
@@ -77,7 +78,7 @@ fn divergences_and_their_slopes_match_quadrature() {
         // A quadrature on fixed nodes does not see the edge of `q` move.
         let compared = if both == [0.0, -2.0] { 1 } else { closed.len() };
         println!("case {index}");
-        assert_close(&closed[..compared], &summed[..compared], 1e-8);
+        assert_relative(&closed[..compared], &summed[..compared], 1e-8);
     }
 }
 
@@ -119,5 +120,5 @@ fn the_divergence_of_laplaces_curves_where_their_locations_meet() {
     let t = Tape::new(0);
     t.cost(t.kl(Laplace::new(t.param("loc", 0.0), 0.5), Laplace::new(0.0, 4.0)));
     // The curvature of E|x| / 4 is twice the density at 0, over 4.
-    assert_close(&t.hessian().unwrap().get("loc", "loc").unwrap().to_vec(), &[0.5], 1e-12);
+    assert_relative(&t.hessian().unwrap().get("loc", "loc").unwrap().to_vec(), &[0.5], 1e-12);
 }

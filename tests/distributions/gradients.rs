@@ -2,8 +2,9 @@
 
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
+use stochgrad_tests::{assert_relative, assert_within};
 
-use crate::{Family, assert_close, assert_mean, assert_within, numbers};
+use crate::{Family, assert_mean, numbers};
 
 const N: usize = 40_000;
 
@@ -63,20 +64,20 @@ fn implicit_gradients_match_mpmath_point_by_point() {
         (0.001, 5.0, 854.229_276_965_112_5),
     ];
     for (shape, x, slope) in gammas {
-        assert_close(&slopes_at(|p| Gamma::new(p[0], 1.0), &[shape], x, |x| x), &[slope], 1e-10);
+        assert_relative(&slopes_at(|p| Gamma::new(p[0], 1.0), &[shape], x, |x| x), &[slope], 1e-10);
     }
     let beta: Family = |p| Beta::new(p[0], p[1]);
-    assert_close(
+    assert_relative(
         &slopes_at(beta, &[2.5, 0.8], 0.6, |x| x),
         &[0.126_640_936_004, -0.316_299_673_273],
         1e-10,
     );
     let far = slopes_at(beta, &[2.0, 1e4], 0.5f64.powi(11), |x| x);
-    assert_close(&far[..1], &[1.640_610_715_578_058_4e-4], 1e-10);
+    assert_relative(&far[..1], &[1.640_610_715_578_058_4e-4], 1e-10);
     // At this rate the draw is exp(-2000) in standard units, which no float holds.
     let tiny =
         slopes_at(|p| Gamma::new(p[0], (-700f64).exp()), &[0.001], (-700f64).exp(), |x| x.ln());
-    assert_close(&tiny, &[1_999_424.428_068_189_7 - 600.0 / 0.001], 1e-10);
+    assert_relative(&tiny, &[1_999_424.428_068_189_7 - 600.0 / 0.001], 1e-10);
 }
 
 /// Each family with a path, as a function of one number.
@@ -197,8 +198,8 @@ fn a_beta_log_density_curves_rightly_in_both_of_its_forms() -> Result<()> {
     let log_prob = Beta::new(a, t.constant([4.0, 6001.0])).log_prob(x);
     let curves = t.grad(t.grad(log_prob.sum(), &[x])?[0].sum(), &[a, x])?;
     // The slope in x is (a - 1)/x - (b - 1)/(1 - x).
-    assert_close(&numbers(curves[0]), &[4.0, 4.0], 1e-10);
-    assert_close(&numbers(curves[1]), &[1.0, 2000.0].map(|k| -k * (16.0 + 16.0 / 3.0)), 1e-10);
+    assert_relative(&numbers(curves[0]), &[4.0, 4.0], 1e-10);
+    assert_relative(&numbers(curves[1]), &[1.0, 2000.0].map(|k| -k * (16.0 + 16.0 / 3.0)), 1e-10);
     Ok(())
 }
 

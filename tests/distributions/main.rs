@@ -8,34 +8,18 @@ mod domains;
 mod edges;
 mod gradients;
 mod oracle;
-mod planned;
 mod planted;
 mod samplers;
 mod transforms;
 
 use stochgrad::Dist;
 use stochgrad::prelude::*;
+use stochgrad_tests::assert_within;
 
 const INF: f64 = f64::INFINITY;
 
 /// Makes a distribution from its parameters.
 type Family<T = f64> = for<'t> fn(&[Var<'t, T>]) -> Dist<'t, T>;
-
-fn is_close(got: f64, want: f64, tolerance: f64) -> bool {
-    got == want || (got / want - 1.0).abs() <= tolerance
-}
-
-#[track_caller]
-fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
-    let close =
-        got.len() == want.len() && got.iter().zip(want).all(|(&a, &b)| is_close(a, b, tolerance));
-    assert!(close, "got {got:?}, want {want:?}");
-}
-
-#[track_caller]
-fn assert_within(got: f64, want: f64, margin: f64) {
-    assert!((got - want).abs() <= margin, "got {got}, want {want} ± {margin}");
-}
 
 #[track_caller]
 fn numbers<T: Float>(x: Var<'_, T>) -> Vec<f64> {

@@ -2,8 +2,7 @@
 
 use stochgrad::Dist;
 use stochgrad::prelude::*;
-
-use crate::is_close;
+use stochgrad_tests::Tolerance::Relative;
 
 /// The rows of a table for both seeds: a name, then numbers, with NaN for an empty cell.
 fn rows(table: &str) -> Vec<(String, Vec<f64>)> {
@@ -32,7 +31,7 @@ fn hold(
         for (column, (got, &want)) in
             compute(&name, given).into_iter().flatten().zip(wanted).enumerate()
         {
-            if !want.is_nan() && !is_close(got, want, tolerance) {
+            if !want.is_nan() && !Relative(tolerance).allows(got, want) {
                 misses
                     .push(format!("{name}{given:?}, column {column}: got {got:e}, want {want:e}"));
             }

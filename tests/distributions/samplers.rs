@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use stochgrad::Dist;
 use stochgrad::prelude::*;
+use stochgrad_tests::{assert_relative, assert_within};
 
-use crate::{Family, assert_close, assert_within, mean, numbers, value_and_slopes};
+use crate::{Family, mean, numbers, value_and_slopes};
 
 const N: usize = 20_000;
 
@@ -150,7 +151,7 @@ fn a_seed_pins_the_draws_in_both_widths() {
         for (dist, pin) in pins {
             let draws = numbers(t.sample("x", dist.iid(&[8])));
             let digest = draws.iter().zip(1..).map(|(x, place)| x * f64::from(place)).sum();
-            assert_close(&[digest], &[pin], tolerance);
+            assert_relative(&[digest], &[pin], tolerance);
         }
     }
     check::<f64>(1e-5);

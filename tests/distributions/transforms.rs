@@ -1,8 +1,9 @@
 //! Transformed distributions, against the families that they equal.
 
 use stochgrad::prelude::*;
+use stochgrad_tests::assert_relative;
 
-use crate::{Family, INF, assert_close, assert_mean, numbers, value_and_slopes};
+use crate::{Family, INF, assert_mean, numbers, value_and_slopes};
 
 #[test]
 fn a_transform_has_the_density_and_slopes_of_the_family_that_it_equals() {
@@ -31,7 +32,7 @@ fn a_transform_has_the_density_and_slopes_of_the_family_that_it_equals() {
         let [transformed, plain] = pair.map(|family| {
             value_and_slopes([0.7, 1.3, 0.4], |_, p| family(&[p.at(0), p.at(1)]).log_prob(p.at(2)))
         });
-        assert_close(&transformed, &plain, 1e-12);
+        assert_relative(&transformed, &plain, 1e-12);
     }
 }
 
@@ -39,9 +40,9 @@ fn a_transform_has_the_density_and_slopes_of_the_family_that_it_equals() {
 fn a_transform_moves_the_support() {
     let t = Tape::new(0);
     let flipped = Exponential::new(1.0).affine(1.0, -2.0).log_prob(t.constant([-1.0, 1.5]));
-    assert_close(&numbers(flipped), &[-1.0 - 2f64.ln(), -INF], 1e-12);
+    assert_relative(&numbers(flipped), &[-1.0 - 2f64.ln(), -INF], 1e-12);
     let squashed = Uniform::new(0.0, 1.0).exp().log_prob(t.constant([0.9, 2.0, 2.8]));
-    assert_close(&numbers(squashed), &[-INF, -(2f64.ln()), -INF], 1e-12);
+    assert_relative(&numbers(squashed), &[-INF, -(2f64.ln()), -INF], 1e-12);
 }
 
 #[test]

@@ -3,6 +3,10 @@
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
 use stochgrad_lab::Exact;
+pub use stochgrad_tests::*;
+
+/// Over this many, the plan of each model is held against the tape.
+pub const REPLICATES: u64 = 24;
 
 pub trait Model: Fn(&Tape) -> Result<()> + Sync + Copy {}
 impl<M: Fn(&Tape) -> Result<()> + Sync + Copy> Model for M {}
@@ -24,60 +28,6 @@ pub fn hessian(t: &Tape, names: &[&str]) -> Result<Vec<f64>> {
     Ok(names.iter().flat_map(|row| names.iter().map(|column| entry(row, column))).collect())
 }
 
-/// A plan and its lanes give the eager tape's costs and gradients, or its error, replicate by
-/// replicate. So what is shown of the tape holds for all three. Says whether the model has a plan.
-#[track_caller]
-pub fn plan_agrees(model: impl Fn(&Tape) -> Result<()>, controls: &Controls) -> bool {
-    const REPLICATES: u64 = 24;
-    let row = |gradients: &Gradients| -> Vec<f64> {
-        [gradients.cost()]
-            .into_iter()
-            .chain(gradients.iter().flat_map(|(_, g)| g.to_vec()))
-            .collect()
-    };
-    let [mut t, mut traced] = [Tape::new(5), Tape::new(5)];
-    t.set_controls(controls.clone());
-    traced.set_controls(controls.clone());
-    let mut eager = || {
-        let found = model(&t).and_then(|()| t.backward());
-        t.reset();
-        found.map(|gradients| row(&gradients))
-    };
-    let mut plan = match traced.plan(&model) {
-        Ok(plan) => plan,
-        Err(error) if error.message().contains("read") => return false,
-        Err(error) => {
-            assert_eq!(Err(error), eager());
-            return false;
-        }
-    };
-    let mut lanes = Vec::new();
-    let outcome = plan.clone().run_many(0..REPLICATES, |block| {
-        for (lane, &cost) in block.costs().iter().enumerate() {
-            lanes.push(
-                [cost].into_iter().chain(block.gradient().map(|row| row[lane])).collect::<Vec<_>>(),
-            );
-        }
-    });
-    for replicate in 0..REPLICATES as usize {
-        match (eager(), plan.run().map(row)) {
-            (Ok(expected), Ok(planned)) => {
-                assert_close(&planned, &expected, 1e-9);
-                lanes.get(replicate).inspect(|lane| assert_close(lane, &expected, 1e-9));
-            }
-            (expected, planned) => {
-                assert_eq!(
-                    (planned.as_ref().err(), outcome.as_ref().err()),
-                    (expected.as_ref().err(), expected.as_ref().err())
-                );
-                return true;
-            }
-        }
-    }
-    assert_eq!((outcome, lanes.len() as u64), (Ok(()), REPLICATES));
-    true
-}
-
 pub struct Moments {
     pub mean: Vec<f64>,
     pub variance: Vec<f64>,
@@ -89,7 +39,7 @@ pub fn exact(
     controls: Controls,
     of: impl Fn(&Tape) -> Result<Vec<f64>> + Sync,
 ) -> Moments {
-    plan_agrees(model, &controls);
+    compare_plan(REPLICATES, &controls, &model);
     let with_squares =
         |t: &Tape| of(t).map(|x| x.iter().copied().chain(x.iter().map(|x| x * x)).collect());
     let mut mean = Exact::new(model).controls(controls).expectation(with_squares).unwrap();
@@ -120,7 +70,7 @@ pub fn sampled(
     draws: usize,
     of: impl Fn(&Tape) -> Result<Vec<f64>>,
 ) -> Sampled {
-    plan_agrees(model, &controls);
+    compare_plan(REPLICATES, &controls, &model);
     let (mut t, mut sums, n) = (Tape::new(1), Vec::new(), draws as f64);
     t.set_controls(controls);
     for _ in 0..draws {
@@ -157,15 +107,6 @@ impl Sampled {
         assert!(self.misses(wrong), "{:?} ± {:?} could be {wrong:?}", self.mean, self.error);
         self
     }
-}
-
-#[track_caller]
-pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    let close = |(x, y): (&f64, &f64)| x == y || (x - y).abs() <= tolerance * y.abs().max(1.0);
-    assert!(
-        found.len() == expected.len() && found.iter().zip(expected).all(close),
-        "{found:?}, expected {expected:?}"
-    );
 }
 
 /// The error is of this kind, blames this line of the calling file, and says these things.

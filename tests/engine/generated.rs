@@ -129,7 +129,8 @@ fn plans_and_lanes_agree_with_the_eager_tape() {
                 }
                 Ok(())
             };
-            Ok(plan_agrees(model, &Controls::new()))
+            let agreement = compare_plan(REPLICATES, &Controls::new(), &model);
+            Ok(matches!(agreement, Agreement::SameNumbers | Agreement::SameError(_)))
         };
         assert!(share_of(1000, any_estimator, agree) > 0.25);
     }

@@ -18,15 +18,6 @@ fn at<T: Float>(
     [vec![gradients.cost()], flat(&gradients, &["x"])].concat()
 }
 
-#[track_caller]
-fn assert_relative(found: Vec<f64>, expected: &[f64], tolerance: f64) {
-    let close = |(x, y): (&f64, &f64)| x == y || (x - y).abs() <= tolerance * y.abs();
-    assert!(
-        found.len() == expected.len() && found.iter().zip(expected).all(close),
-        "{found:?}, expected {expected:?}"
-    );
-}
-
 #[test]
 fn a_branch_that_is_not_taken_contributes_nothing() {
     assert_eq!(
@@ -89,21 +80,21 @@ fn removable_singularities_are_removed() {
     assert_eq!(at::<f64>([0.0, 0.0], |x| (x * x).sum().sqrt().square()), [0.0; 3]);
     assert_eq!(at::<f64>([0.0, 0.0], |x| (x * x).sum().sqrt()), [0.0; 3]);
     assert_eq!(at::<f64>([2.0, 0.0, 5.0], |x| x.prod()), [0.0, 0.0, 10.0, 0.0]);
-    assert_relative(at::<f64>(0.0, |x| x.log_sigmoid()), &[-std::f64::consts::LN_2, 0.5], 1e-15);
+    assert_relative(&at::<f64>(0.0, |x| x.log_sigmoid()), &[-std::f64::consts::LN_2, 0.5], 1e-15);
 }
 
 #[test]
 fn saturation_keeps_its_digits() {
     assert_eq!(at::<f32>(-200.0, |x| x.sigmoid()), [0.0, 0.0]);
-    assert_relative(at::<f64>(40.0, |x| x.sigmoid()), &[1.0, 4.248354255291589e-18], 1e-9);
-    assert_relative(at::<f64>(20.0, |x| x.tanh()), &[1.0, 4.0 * 4.248354255291589e-18], 1e-9);
+    assert_relative(&at::<f64>(40.0, |x| x.sigmoid()), &[1.0, 4.248354255291589e-18], 1e-9);
+    assert_relative(&at::<f64>(20.0, |x| x.tanh()), &[1.0, 4.0 * 4.248354255291589e-18], 1e-9);
     assert_relative(
-        at::<f32>([20.0], |l| Bernoulli::logits(l).log_prob(l.constant(0.0))),
+        &at::<f32>([20.0], |l| Bernoulli::logits(l).log_prob(l.constant(0.0))),
         &[-20.0, -1.0],
         1e-4,
     );
     assert_relative(
-        at::<f32>([20.0], |l| Bernoulli::probs(l.sigmoid()).log_prob(l.constant(0.0))),
+        &at::<f32>([20.0], |l| Bernoulli::probs(l.sigmoid()).log_prob(l.constant(0.0))),
         &[-20.0, -1.0],
         1e-4,
     );

@@ -66,7 +66,7 @@ fn a_derivative_that_reads_serves_the_eager_first_order_alone() -> Result<()> {
 fn a_rule_may_read_a_constant() -> Result<()> {
     let model = |t: &Tape| Ok(t.cost(t.param("x", 0.7).apply(READS_CONSTANT, &[])));
     assert_close(&hessian(&run(model), &["x"])?, &[-0.7f64.sin()], 1e-14);
-    assert!(plan_agrees(model, &Controls::new()));
+    assert_plan_agrees(REPLICATES, model);
     Ok(())
 }
 
@@ -169,7 +169,7 @@ fn a_first_order_path_broadcasts_to_its_draw() -> Result<()> {
             Ok(t.cost(2.0 * t.sample("z", dist.iid(&[3]))))
         };
         assert_eq!(gradient(&run(model), &["m"])?, vec![6.0; loc.len()]);
-        assert!(plan_agrees(model, &Controls::new()));
+        assert_plan_agrees(REPLICATES, model);
     }
     Ok(())
 }

@@ -1,20 +1,21 @@
 //! A plan gives the eager tape's numbers.
 
 use stochgrad::extend::*;
+use stochgrad_tests::{assert_plan_agrees, cost_and_gradient};
 
-use crate::{assert_agrees, autoencoder, chain, flat, spread};
+use crate::{autoencoder, chain, spread};
 
 #[test]
 fn a_scalar_chain_agrees_in_both_widths() {
-    assert_agrees::<f64>(300, chain);
-    assert_agrees::<f32>(30, chain);
+    assert_plan_agrees::<f64>(300, chain);
+    assert_plan_agrees::<f32>(30, chain);
 }
 
 #[test]
 fn an_autoencoder_agrees_in_both_widths_at_ragged_sizes() {
     for (k, batch, pixels) in [(1, 1, 1), (2, 3, 5), (3, 37, 131), (2, 3, 1500)] {
-        assert_agrees::<f64>(20, |t| autoencoder(t, k, batch, pixels));
-        assert_agrees::<f32>(3, |t| autoencoder(t, k, batch, pixels));
+        assert_plan_agrees::<f64>(20, |t| autoencoder(t, k, batch, pixels));
+        assert_plan_agrees::<f32>(3, |t| autoencoder(t, k, batch, pixels));
     }
 }
 
@@ -29,8 +30,8 @@ macro_rules! estimators {
     ($($name:ident: $estimator:expr,)*) => {$(
         #[test]
         fn $name() {
-            assert_agrees::<f64>(40, |t| coins(t, $estimator));
-            assert_agrees::<f32>(5, |t| coins(t, $estimator));
+            assert_plan_agrees::<f64>(40, |t| coins(t, $estimator));
+            assert_plan_agrees::<f32>(5, |t| coins(t, $estimator));
         }
     )*};
 }
@@ -58,13 +59,13 @@ fn families<T: Float>(t: &Tape<T>) -> Result<()> {
 
 #[test]
 fn samplers_with_parameters_agree_in_both_widths() {
-    assert_agrees::<f64>(50, families);
-    assert_agrees::<f32>(20, families);
+    assert_plan_agrees::<f64>(50, families);
+    assert_plan_agrees::<f32>(20, families);
 }
 
 #[test]
 fn ops_along_axes_agree() {
-    assert_agrees(40, |t: &Tape| {
+    assert_plan_agrees(40, |t: &Tape| {
         let w = t.param("w", spread::<f64>(&[3, 4]));
         let z = t.sample("z", Normal::new(w, 1.0));
         let joined = t.concat(1, &[z.softmax(1), w, z.cumsum(0).roll(1, 1)]);
@@ -76,7 +77,7 @@ fn ops_along_axes_agree() {
 
 #[test]
 fn products_agree_with_every_transposition() {
-    assert_agrees(20, |t: &Tape| {
+    assert_plan_agrees(20, |t: &Tape| {
         let (w, v) = (t.param("w", spread::<f64>(&[3, 2])), t.param("v", spread::<f64>(&[2])));
         let z = t.sample("z", Normal::new(w.broadcast(&[4, 3, 2]), 1.0));
         t.cost(z.matmul(w.transpose()).sin());
@@ -99,7 +100,10 @@ fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
             };
             let t = Tape::new(0);
             model(&t)?;
-            for (a, b) in flat(t.plan(model)?.run()?).into_iter().zip(flat(&t.backward()?)) {
+            for (a, b) in cost_and_gradient(t.plan(model)?.run()?)
+                .into_iter()
+                .zip(cost_and_gradient(&t.backward()?))
+            {
                 assert!(a == b || (a / b - 1.0).abs() < 2e-15, "op {op} at {x}: {a}; expected {b}");
             }
         }
@@ -109,7 +113,7 @@ fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
 
 #[test]
 fn a_look_up_in_a_large_table_agrees() {
-    assert_agrees(40, |t: &Tape| {
+    assert_plan_agrees(40, |t: &Tape| {
         let n = t.sample("n", Poisson::new(t.param("rate", [3.0, 9.0])));
         t.cost(t.input("table", spread::<f64>(&[500, 2])).gather(0, n));
         Ok(())
@@ -119,7 +123,7 @@ fn a_look_up_in_a_large_table_agrees() {
 #[test]
 fn sums_of_long_rows_and_columns_agree() {
     for shape in [[40, 33, 35], [3, 50, 1100], [33, 1, 64]] {
-        assert_agrees(2, |t: &Tape| {
+        assert_plan_agrees(2, |t: &Tape| {
             let [last, two] =
                 [2, 1].map(|axis| t.param(&format!("from {axis}"), spread::<f64>(&shape[axis..])));
             let first = t.param("first", spread::<f64>(&[shape[0], 1, 1]));
@@ -132,7 +136,7 @@ fn sums_of_long_rows_and_columns_agree() {
 
 #[test]
 fn many_parameters_agree() {
-    assert_agrees(20, |t: &Tape| {
+    assert_plan_agrees(20, |t: &Tape| {
         let z = t.sample("z", Normal::new(t.constant([0.0, 1.0]), 1.0));
         for i in 0..70 {
             t.cost((t.param(&format!("p{i}"), [0.1, 0.01 * f64::from(i)]) * z).sin());
@@ -143,8 +147,8 @@ fn many_parameters_agree() {
 
 #[test]
 fn graphs_with_nothing_in_them_agree() {
-    assert_agrees(20, |_: &Tape| Ok(()));
-    assert_agrees(20, |t: &Tape| {
+    assert_plan_agrees(20, |_: &Tape| Ok(()));
+    assert_plan_agrees(20, |t: &Tape| {
         t.param("unused", [1.0, 2.0]);
         t.cost(t.sample("z", Normal::new(t.param("empty", spread::<f64>(&[0, 2])), 1.0)).sin());
         t.cost(t.param("linear", [1.0, 2.0]) + 3.0);
@@ -154,7 +158,7 @@ fn graphs_with_nothing_in_them_agree() {
 
 #[test]
 fn a_learned_baseline_and_a_cut_agree() {
-    assert_agrees(30, |t: &Tape| {
+    assert_plan_agrees(30, |t: &Tape| {
         let l = t.param("l", [0.3, -0.2]);
         let b = t.sample("b", Bernoulli::logits(l));
         t.learned_baseline(b, t.param("guess.w", 0.4) * l, "guess");
@@ -186,7 +190,7 @@ impl Op for Power {
 
 #[test]
 fn two_ops_of_one_type_stay_apart() {
-    assert_agrees(30, |t: &Tape| {
+    assert_plan_agrees(30, |t: &Tape| {
         let z = t.sample("z", Normal::new(t.param("mu", [0.5, 1.0]), 1.0));
         t.cost(z.apply(Power(2.0), &[]) + z.apply(Power(3.0), &[]));
         Ok(())
@@ -195,7 +199,7 @@ fn two_ops_of_one_type_stay_apart() {
 
 #[test]
 fn an_adjoint_of_zero_silences_an_added_op_on_a_scalar() {
-    assert_agrees(30, |t: &Tape| {
+    assert_plan_agrees(30, |t: &Tape| {
         let x = t.param("x", 0.2) + t.sample("b", Bernoulli::probs(0.5)) - 1.0;
         t.cost(x.gt(0.0).select(x.apply(Power(0.5), &[]), x));
         Ok(())
@@ -207,7 +211,7 @@ fn no_result_depends_on_the_number_of_threads() {
     let plan = Tape::<f32>::seeded(1).plan(|t| autoencoder(t, 5, 61, 700)).unwrap();
     let [one, two, five] = [1, 2, 5].map(|threads| {
         stochgrad::set_threads(threads);
-        flat(plan.clone().run().unwrap())
+        cost_and_gradient(plan.clone().run().unwrap())
     });
     assert!(one == two && one == five);
 }

@@ -1,8 +1,9 @@
 //! What a plan keeps between runs.
 
 use stochgrad::prelude::*;
+use stochgrad_tests::{assert_close, assert_same_gradients, cost_and_gradient};
 
-use crate::{assert_close, autoencoder, chain, flat};
+use crate::{autoencoder, chain};
 
 #[test]
 fn a_plan_starts_from_the_state_of_its_tape() -> Result<()> {
@@ -17,7 +18,7 @@ fn a_plan_starts_from_the_state_of_its_tape() -> Result<()> {
     let mut plan = t.plan(chain)?;
     for _ in 0..3 {
         chain(&t)?;
-        assert_close::<f64>(&flat(plan.run()?), &flat(&t.backward()?));
+        assert_same_gradients(plan.run()?, &t.backward()?);
         t.reset();
     }
     Ok(())
@@ -32,9 +33,9 @@ fn inputs_and_parameters_reach_the_next_run_and_what_it_watches() -> Result<()> 
     })?;
     plan.set_input("x", [3.0, 4.0])?;
     plan.params_mut().insert("w", 10.0);
-    assert_eq!(flat(plan.run()?), [250.0, 25.0]);
+    assert_eq!(cost_and_gradient(plan.run()?), [250.0, 25.0]);
     assert_eq!(plan.watched()[0].to_vec(), [30.0, 40.0]);
-    assert_close::<f64>(plan.watched()[1].as_slice(), &[70f64.ln()]);
+    assert_close(plan.watched()[1].as_slice(), &[70f64.ln()], 1e-11);
     let mut rows = Vec::new();
     plan.run_many(0..50, |block| rows.extend(block.gradient().flatten().copied()))?;
     assert_eq!(rows, [25.0; 50]);
@@ -59,10 +60,7 @@ fn training_a_plan_follows_training_a_tape() -> Result<()> {
     let mut plan = t.plan(model)?;
     let [mut eager, mut planned] = [0; 2].map(|_| Optimizer::sgd(0.05).momentum(0.5));
     for _ in 0..20 {
-        assert_close::<f64>(
-            &flat(planned.step_plan(&mut plan)?),
-            &flat(&eager.step(&mut t, model)?),
-        );
+        assert_same_gradients(planned.step_plan(&mut plan)?, &eager.step(&mut t, model)?);
     }
     Ok(())
 }

@@ -1,5 +1,10 @@
 //! The special functions against tables from mpmath, closed forms and quadrature.
 
+#[allow(dead_code)]
+#[path = "../../../tests/shared/close.rs"]
+mod close;
+
+use close::Tolerance::Relative;
 use stochgrad_tensor::special::*;
 
 /// The rows of a table: a name, then numbers, with NaN for an empty cell.
@@ -20,12 +25,6 @@ fn rows(table: &str) -> Vec<(String, Vec<f64>)> {
     ["seed0", "seed1"].iter().flat_map(|seed| read(&format!("{seed}/{table}"))).collect()
 }
 
-#[track_caller]
-fn assert_close(got: f64, want: f64, tolerance: f64, at: impl std::fmt::Debug) {
-    let close = got == want || (got / want - 1.0).abs() <= tolerance;
-    assert!(close, "at {at:?}: got {got:e}, want {want:e}");
-}
-
 #[test]
 fn special_functions_and_their_slopes_match_the_table() {
     for (name, row) in rows("special") {
@@ -44,7 +43,7 @@ fn special_functions_and_their_slopes_match_the_table() {
             _ => panic!("the table has an unknown function, {name}"),
         };
         for (got, want) in got.into_iter().zip(&row[1..]) {
-            assert_close(got, *want, 1e-12, (&name, x));
+            Relative(1e-12).assert(got, *want, (&name, x));
         }
     }
 }
@@ -53,7 +52,7 @@ fn special_functions_and_their_slopes_match_the_table() {
 fn draw_slopes_match_the_table() {
     for (name, row) in rows("implicit") {
         let [p1, p2, x, in_p1, in_p2] = row[..] else { panic!("a row has five numbers") };
-        let check = |got: f64, want: f64| assert_close(got, want, 1e-10, (&name, p1, p2, x));
+        let check = |got: f64, want: f64| Relative(1e-10).assert(got, want, (&name, p1, p2, x));
         match name.as_str() {
             "Gamma" => check(x * log_gamma_draw_slope(p1, (p2 * x).ln()), in_p1),
             "Beta" => {
@@ -77,16 +76,16 @@ fn extreme_arguments_and_high_orders_match_the_table() {
     for (name, row) in read("extremes") {
         let (p, q, r, n) = (row[0], row[1], row[2], row[0] as u32);
         let at = (&name, p, q, r);
-        let check = |got: f64, column: usize| assert_close(got, row[3 + column], 1e-10, at);
+        let check = |got: f64, column: usize| Relative(1e-10).assert(got, row[3 + column], at);
         // Rounding x moves a CDF by as many ulps as there are standard deviations in the mean.
         let check_cdf = |got: f64, column: usize, mean_over_deviation: f64| {
-            assert_close(got, row[3 + column], 1e-11 + 1e-14 * mean_over_deviation, at);
+            Relative(1e-11 + 1e-14 * mean_over_deviation).assert(got, row[3 + column], at);
         };
         match name.as_str() {
             "stirling_remainder" => check(stirling_remainder(n, q), 0),
-            "log_i0" => assert_close(log_i0_derivative(n, q), row[3], 1e-9, at),
-            "log_i0e" => assert_close(log_i0e(n, q), row[3], 1e-9, at),
-            "normal_log_cdf" => assert_close(normal_log_cdf_derivative(n, q), row[3], 1e-9, at),
+            "log_i0" => Relative(1e-9).assert(log_i0_derivative(n, q), row[3], at),
+            "log_i0e" => Relative(1e-9).assert(log_i0e(n, q), row[3], at),
+            "normal_log_cdf" => Relative(1e-9).assert(normal_log_cdf_derivative(n, q), row[3], at),
             "log_exprel" => check(log_exprel(n, q), 0),
             "polygamma" => check(polygamma(n, q), 0),
             "polygamma_difference" => check(polygamma_difference(n, q, r), 0),
@@ -102,7 +101,7 @@ fn extreme_arguments_and_high_orders_match_the_table() {
                 check(in_b, 1);
                 // A mirrored CDF is one minus a mass, so only its absolute error is small.
                 let tolerance = 1e-12 + 1e-14 * p.min(q).sqrt();
-                assert_close(1.0 + incomplete_beta(p, q, r), 1.0 + row[5], tolerance, at);
+                Relative(tolerance).assert(1.0 + incomplete_beta(p, q, r), 1.0 + row[5], at);
             }
             "VonMises" => check(von_mises_draw_slope(p, q), 0),
             "TruncatedNormal" => {
@@ -123,17 +122,21 @@ fn extreme_arguments_and_high_orders_match_the_table() {
 
 #[test]
 fn a_gamma_draw_that_underflows_keeps_its_slope() {
-    assert_close(log_gamma_draw_slope(0.001, -2000.0), 1_999_424.428_068_189_7, 1e-13, ());
+    Relative(1e-13).assert(log_gamma_draw_slope(0.001, -2000.0), 1_999_424.428_068_189_7, ());
     // x is about U^(1/a), so its logarithm has the slope -ln x / a.
-    assert_close(log_gamma_draw_slope(1e-37, -1e37), 1e74, 1e-13, ());
+    Relative(1e-13).assert(log_gamma_draw_slope(1e-37, -1e37), 1e74, ());
 }
 
 #[test]
 fn slopes_far_in_the_right_tail_match_mpmath() {
-    assert_close(5.0 * log_gamma_draw_slope(0.001, 5.0_f64.ln()), 854.229_276_965_112_5, 1e-10, ());
+    Relative(1e-10).assert(
+        5.0 * log_gamma_draw_slope(0.001, 5.0_f64.ln()),
+        854.229_276_965_112_5,
+        (),
+    );
     let x = 0.5_f64.powi(11);
     let [in_a, _] = logit_beta_draw_slopes(2.0, 1e4, (x / (1.0 - x)).ln());
-    assert_close(x * (1.0 - x) * in_a, 1.640_610_715_578_058_4e-4, 1e-10, ());
+    Relative(1e-10).assert(x * (1.0 - x) * in_a, 1.640_610_715_578_058_4e-4, ());
 }
 
 #[test]
@@ -166,8 +169,8 @@ fn the_ends_of_a_domain_give_the_limits() {
     }
     assert_eq!(normal_log_mass(-inf, inf), 0.0);
     assert_eq!(truncated_normal_draw_slopes(-inf, inf, 0.3), [0.0, 0.0]);
-    assert_close(truncated_normal_quantile(-inf, inf, 0.975), 1.959_963_984_540_054, 1e-14, ());
-    assert_close(truncated_normal_quantile(0.0, inf, 0.95), 1.959_963_984_540_054, 1e-14, ());
+    Relative(1e-14).assert(truncated_normal_quantile(-inf, inf, 0.975), 1.959_963_984_540_054, ());
+    Relative(1e-14).assert(truncated_normal_quantile(0.0, inf, 0.95), 1.959_963_984_540_054, ());
 }
 
 #[test]

@@ -6,7 +6,8 @@ use proptest::test_runner::{Config, RngSeed};
 use stochgrad::Float;
 use vae::{Latent, Perceptrons, Trainer};
 
-use crate::{assert_close, assert_says, small_data};
+use crate::close::assert_within;
+use crate::{assert_says, small_data};
 
 /// From `vae train --data table.csv --ignore id --label kind --hidden 4 --latent 2 --batch 4 --rate 0.02
 /// --epochs 20`, on the 50 rows of [`crate::table`]. Later versions must still open it.
@@ -24,7 +25,7 @@ fn a_checkpoint_of_version_1_opens_with_its_figures_and_trains_on() {
     let (mut trainer, data) = (open::<f32>(VERSION_1).unwrap(), small_data());
     assert_eq!((trainer.steps(), trainer.model().vae().latent()), (240, Latent::Normal(2)));
     let found = trainer.model().evaluate(data.test(), &data.test().spread(5), 1).unwrap();
-    assert_close(found.mean().kl, trainer.history()[19].kl, 1e-4);
+    assert_within(found.mean().kl, trainer.history()[19].kl, 1e-4);
     assert_eq!(trainer.epoch(&data).unwrap().epoch, 21);
 }
 

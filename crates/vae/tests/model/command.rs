@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::{Command, Output};
 
-use crate::{assert_close, assert_says, table};
+use crate::close::assert_within;
+use crate::{assert_says, table};
 
 const VAE: &str = env!("CARGO_BIN_EXE_vae");
 const TABLE: &str =
@@ -108,13 +109,13 @@ fn a_model_of_a_table_finds_an_outlier_and_answers_in_the_file_s_units() {
     assert!(desk.run("eval run --data far.csv --draws 50").contains("and 1 more score -inf"));
     let far = desk.column("run/scores.csv", "log_likelihood");
     assert_eq!(far[1..3], [f64::NEG_INFINITY; 2]);
-    assert_close(far[3], scores[1], 0.5);
+    assert_within(far[3], scores[1], 0.5);
     desk.run("encode run --data far.csv");
 
     desk.run("reconstruct run --data new.csv");
-    assert_close(desk.column("run/reconstructed.csv", "mass")[1], 240.0, 15.0);
+    assert_within(desk.column("run/reconstructed.csv", "mass")[1], 240.0, 15.0);
     desk.run("sample run --count 1000");
-    assert_close(desk.column("run/sampled.csv", "mass").iter().sum::<f64>() / 1000.0, 200.0, 15.0);
+    assert_within(desk.column("run/sampled.csv", "mass").iter().sum::<f64>() / 1000.0, 200.0, 15.0);
     desk.run("encode run --data table.csv --label id");
     assert_eq!(desk.column("run/latents.csv", "label")[99], 99.0);
     desk.run("encode run --data new.csv --out codes.npy");

@@ -6,7 +6,8 @@ use stochgrad::prelude::*;
 use vae::data::Reader;
 use vae::{Estimator, Latent, Likelihood, Model, Networks, Objective, Trainer, Training, Vae};
 
-use crate::{assert_close, assert_says, objective, read, small_data};
+use crate::close::assert_within;
+use crate::{assert_says, objective, read, small_data};
 
 /// Networks that ignore their inputs: the encoder's output for every row, and the decoder's.
 struct Fixed(Vec<f64>, Vec<f64>);
@@ -51,7 +52,7 @@ fn each_likelihood_has_its_closed_form() {
         (Likelihood::Poisson, 3.0, 6.0 - 2f64.exp() - 6f64.ln()),
     ];
     for (likelihood, x, log_prob) in cases {
-        assert_close(simple(0.0, likelihood, 2.0, x).unwrap().cost(), -log_prob, 1e-5);
+        assert_within(simple(0.0, likelihood, 2.0, x).unwrap().cost(), -log_prob, 1e-5);
     }
 }
 
@@ -70,14 +71,14 @@ fn a_kl_that_overflows_is_an_error() {
 #[test]
 fn a_tiny_scale_keeps_its_kl_and_its_slope() {
     let gradients = simple(-60.0, Likelihood::Bernoulli, 0.0, 1.0).unwrap();
-    assert_close(gradients.cost() - LN_2, 59.5, 1e-4);
-    assert_close(gradients["encoder.output"].to_vec()[1].into(), -1.0, 1e-5);
+    assert_within(gradients.cost() - LN_2, 59.5, 1e-4);
+    assert_within(gradients["encoder.output"].to_vec()[1].into(), -1.0, 1e-5);
 }
 
 #[test]
 fn the_encoder_gives_a_log_scale_and_not_a_log_variance() {
     let kl = simple(LN_2, Likelihood::Bernoulli, 0.0, 1.0).unwrap().cost() - LN_2;
-    assert_close(kl, 0.806_852_819_440_054_7, 1e-6);
+    assert_within(kl, 0.806_852_819_440_054_7, 1e-6);
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn free_bits_floor_each_unit_and_the_weight_scales_the_sum() {
     let mut objective = Objective::default();
     objective.free_bits = 0.5;
     let gradients = loss(&vae, 1.0, 3.0, &objective).unwrap();
-    assert_close(gradients.cost() - LN_2, 3.0 * (2.0 + 0.5), 1e-5);
+    assert_within(gradients.cost() - LN_2, 3.0 * (2.0 + 0.5), 1e-5);
     assert_eq!(gradients["encoder.output"].to_vec(), [6.0, 0.0, 0.0, 0.0]);
 }
 
@@ -110,9 +111,9 @@ fn figures_are_the_true_elbo_in_nats_per_row_whatever_the_batch_and_the_kl_weigh
         let model = Model::<_, f64>::new(vae, &data, 0).unwrap();
         let epoch =
             Trainer::new(model, Objective::default(), training).unwrap().epoch(&data).unwrap();
-        assert_close(epoch.train_elbo, -553.427_389_558_997_1, 1e-9);
-        assert_close(epoch.test_elbo, -553.427_389_558_997_1, 1e-9);
-        assert_close(epoch.loss, 784.0 * LN_2 + 10.0 * kl_weight, 1e-9);
+        assert_within(epoch.train_elbo, -553.427_389_558_997_1, 1e-9);
+        assert_within(epoch.test_elbo, -553.427_389_558_997_1, 1e-9);
+        assert_within(epoch.loss, 784.0 * LN_2 + 10.0 * kl_weight, 1e-9);
     }
 }
 
@@ -142,8 +143,8 @@ fn importance_sampling_finds_the_evidence_of_a_linear_model() {
         let (sum, squares) = (x.iter().sum::<f64>(), x.iter().map(|x| x * x).sum::<f64>());
         let distance = (squares - sum * sum / (v + 3.0)) / v;
         let evidence = -0.5 * (distance + (TAU.powi(3) * v * v * (v + 3.0)).ln());
-        assert_close(score.log_likelihood, evidence, 0.03);
-        assert_close(score.kl, (0.1 * sum).powi(2) / 2.0, 1e-12);
+        assert_within(score.log_likelihood, evidence, 0.03);
+        assert_within(score.kl, (0.1 * sum).powi(2) / 2.0, 1e-12);
         assert!(score.elbo() < evidence - 0.5);
     }
     assert_eq!((found.kl_by_unit[1], found.variance_by_unit[1]), (0.0, 0.0));

@@ -1,7 +1,11 @@
 //! The models, their training and the command.
 
 mod checkpoint;
+#[allow(dead_code)]
+#[path = "../../../../tests/shared/close.rs"]
+mod close;
 mod command;
+mod linear;
 mod losses;
 mod training;
 mod unbiased;
@@ -55,11 +59,6 @@ fn small_trainer<T: Float>(
     (training.batch, training.rate) = (4, 0.02);
     change(&mut training);
     Trainer::new(model.unwrap(), objective, training).unwrap()
-}
-
-#[track_caller]
-fn assert_close(found: f64, expected: f64, tolerance: f64) {
-    assert!((found - expected).abs() <= tolerance, "found {found}; expected {expected}");
 }
 
 #[track_caller]

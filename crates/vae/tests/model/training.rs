@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use stochgrad::Params;
 use vae::{Estimator, Latent, Objective, Perceptrons, Trainer, Training};
 
-use crate::{assert_close, assert_says, objective, small_data, small_trainer};
+use crate::close::assert_within;
+use crate::{assert_says, objective, small_data, small_trainer};
 
 type Small = Trainer<Perceptrons, f32>;
 
@@ -84,9 +85,9 @@ fn stage_i_lasts_3_to_the_i_epochs_and_the_eighth_has_a_tenth_of_the_rate() {
     let mut training = Training::default();
     training.staged = true;
     for (epoch, stage) in [(0, 0), (1, 1), (3, 1), (4, 2), (12, 2), (13, 3), (39, 3), (40, 4)] {
-        assert_close(training.rate_in(epoch), 1e-3 * 0.1f64.powf(f64::from(stage) / 7.0), 1e-15);
+        assert_within(training.rate_in(epoch), 1e-3 * 0.1f64.powf(f64::from(stage) / 7.0), 1e-15);
     }
-    assert_close(training.rate_in(3279), 1e-4, 1e-15);
+    assert_within(training.rate_in(3279), 1e-4, 1e-15);
 }
 
 #[test]

@@ -1,0 +1,7 @@
+//! What the test binaries share.
+
+mod close;
+mod plans;
+
+pub use close::*;
+pub use plans::*;
