@@ -1,8 +1,10 @@
 //! The one error type of the engine.
 
 use std::fmt;
-use std::panic::Location;
+use std::panic::{AssertUnwindSafe, Location};
 use std::sync::Arc;
+
+use crate::Line;
 
 /// A result whose error is, by default, the engine's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,9 +18,27 @@ pub struct Error(Arc<Details>);
 #[derive(Clone, PartialEq, Eq)]
 struct Details {
     kind: ErrorKind,
-    location: &'static Location<'static>,
+    line: Line,
     message: String,
+    cause: Option<Cause>,
 }
+
+/// Nothing can write to a cause, so a panic cannot leave it half changed.
+struct Cause(AssertUnwindSafe<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl Clone for Cause {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.clone()))
+    }
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_string() == other.0.to_string()
+    }
+}
+
+impl Eq for Cause {}
 
 /// The broad cause of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,14 +63,42 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, location: Location::caller(), message: message.into() }))
+        let line = Location::caller().into();
+        Self(Arc::new(Details { kind, line, message: message.into(), cause: None }))
     }
 
     /// The same error, blamed on another line.
     #[cold]
     #[must_use]
-    pub fn at(mut self, location: &'static Location<'static>) -> Self {
-        Arc::make_mut(&mut self.0).location = location;
+    pub fn at(self, location: &'static Location<'static>) -> Self {
+        self.on_line(location.into())
+    }
+
+    /// The same error, blamed on another line, which need not be Rust.
+    #[cold]
+    #[must_use]
+    pub fn on_line(mut self, line: Line) -> Self {
+        Arc::make_mut(&mut self.0).line = line;
+        self
+    }
+
+    /// The same error, with `cause` as its [`source`](std::error::Error::source). The engine hands it on
+    /// unchanged, so an error of your own that a rule returns comes out of `backward` as itself.
+    #[cold]
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Arc::make_mut(&mut self.0).cause = Some(Cause(AssertUnwindSafe(Arc::new(cause))));
+        self
+    }
+
+    /// The same error, with `context` and a colon before its message, unless that starts so.
+    #[cold]
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        let start = format!("{context}: ");
+        if !self.message().starts_with(&start) {
+            Arc::make_mut(&mut self.0).message.insert_str(0, &start);
+        }
         self
     }
 
@@ -60,8 +108,13 @@ impl Error {
     }
 
     /// The file and line at fault.
+    pub fn line(&self) -> Line {
+        self.0.line
+    }
+
+    /// The [`line`](Self::line) at fault, as Rust knows it.
     pub fn location(&self) -> &'static Location<'static> {
-        self.0.location
+        self.0.line.location()
     }
 
     /// The text after the file and line.
@@ -72,7 +125,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.0.location.file(), self.0.location.line(), self.0.message)
+        write!(f, "{}: {}", self.0.line, self.0.message)
     }
 }
 
@@ -83,4 +136,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_ref().map(|cause| &**cause.0 as _)
+    }
+}

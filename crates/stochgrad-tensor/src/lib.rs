@@ -7,6 +7,7 @@ mod error;
 mod float;
 #[doc(hidden)]
 pub mod kernel;
+mod line;
 mod pool;
 mod shape;
 #[doc(hidden)]
@@ -17,5 +18,6 @@ mod threads;
 pub use convert::IntoTensor;
 pub use error::{Error, ErrorKind, Result};
 pub use float::Float;
+pub use line::Line;
 pub use tensor::Tensor;
 pub use threads::{set_threads, threads};

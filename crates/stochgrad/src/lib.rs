@@ -40,22 +40,25 @@ mod sweep;
 
 pub mod dist;
 
+mod analysis;
+
 mod lower;
+
+pub mod nn;
 
 pub mod estimator;
 
 mod plan;
 
-pub mod nn;
+pub mod inspect;
 
 pub use dist::Dist;
-pub use ops::Weighting;
 pub use plan::{Plan, Replicates};
 pub use stochgrad_tensor::{
-    Error, ErrorKind, Float, IntoTensor, Result, Tensor, set_threads, threads,
+    Error, ErrorKind, Float, IntoTensor, Line, Result, Tensor, set_threads, threads,
 };
 pub use sweep::{Gradients, Hessian};
-pub use tape::{Axis, Controls, Operand, Params, Tape, Var};
+pub use tape::{Axis, Controls, Handle, Operand, Params, Tape, Var, Weighting};
 
 /// All that a model needs: `use stochgrad::prelude::*`.
 pub mod prelude {
@@ -74,18 +77,9 @@ pub mod extend {
     #[doc(no_inline)]
     pub use crate::prelude::*;
     pub use crate::tape::{
-        Bias, Distribution, Draw, Estimator, Gate, Link, Noise, Op, Range, Site, Support,
+        Bias, Distribution, Draw, Estimator, Facts, Gate, Link, Noise, Op, Range, Site, Support,
         SupportKind,
     };
     #[doc(no_inline)]
     pub use crate::{ErrorKind, Operand};
-}
-
-/// What a tape can tell about itself.
-pub mod inspect {
-    pub use crate::lower::{CreditedTerm, DrawRecord, Explanation, SiteExplanation};
-    pub use crate::lower::{FlowKind, FlowNode};
-    #[doc(hidden)]
-    pub use crate::lower::{IsolatedOp, Marginal};
-    pub use crate::sweep::{Label, LabelKind};
 }

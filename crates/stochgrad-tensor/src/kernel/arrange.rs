@@ -173,15 +173,36 @@ pub(super) fn pick<T: Float>(
 }
 
 #[track_caller]
-pub(super) fn scatter<T: Float>(
-    values: &Tensor<T>,
+pub(super) fn add_to_picked<T: Float>(
+    table: &mut Tensor<T>,
     axis: usize,
     index: &Tensor<T>,
-    table_shape: &[usize],
-) -> Result<Tensor<T>> {
-    let mut out = Tensor::zeros(table_shape)?;
-    let places = Places::new(table_shape, axis, index)?;
-    let (values, table) = (broadcast_to(values, &places.shape)?, out.as_mut_slice());
+    values: &Tensor<T>,
+) -> Result<()> {
+    let places = Places::new(table.shape(), axis, index)?;
+    let (values, table) = (broadcast_to(values, &places.shape)?, table.as_mut_slice());
     values.as_slice().iter().zip(places.offsets()).for_each(|(&x, place)| table[place] += x);
-    Ok(out)
+    Ok(())
+}
+
+#[track_caller]
+pub(super) fn add_to_slice<T: Float>(
+    whole: &mut Tensor<T>,
+    axis: usize,
+    start: usize,
+    part: &Tensor<T>,
+) -> Result<()> {
+    let ((_, len, inner), (_, taken, _)) =
+        (around(whole.shape(), axis)?, around(part.shape(), axis)?);
+    if start.saturating_add(taken) > len || *resized(whole.shape(), axis, taken) != *part.shape() {
+        let (part, whole) = (part.shape(), whole.shape());
+        return Err(mismatch(format!(
+            "shape {part:?} from {start} on axis {axis}; expected it to lie within {whole:?}"
+        )));
+    }
+    let rows = whole.as_mut_slice().chunks_mut((len * inner).max(1));
+    for (row, part) in rows.zip(part.as_slice().chunks((taken * inner).max(1))) {
+        row[start * inner..].iter_mut().zip(part).for_each(|(sum, &x)| *sum += x);
+    }
+    Ok(())
 }

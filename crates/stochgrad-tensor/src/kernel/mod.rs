@@ -100,9 +100,13 @@ compiled! {
     /// against the index's.
     fn arrange::pick(table: &Tensor<T>, axis: usize, index: &Tensor<T>) -> Result<Tensor<T>>;
 
-    /// The transpose of [`pick`]: adds each value to its place in a table of zeros.
-    fn arrange::scatter(values: &Tensor<T>, axis: usize, index: &Tensor<T>, table_shape: &[usize])
-        -> Result<Tensor<T>>;
+    /// The transpose of [`pick`]: adds each value to its place in `table`.
+    fn arrange::add_to_picked(table: &mut Tensor<T>, axis: usize, index: &Tensor<T>, values: &Tensor<T>)
+        -> Result<()>;
+
+    /// The transpose of [`slice()`]: adds `part` to the part of `whole` from `start` on along `axis`.
+    fn arrange::add_to_slice(whole: &mut Tensor<T>, axis: usize, start: usize, part: &Tensor<T>)
+        -> Result<()>;
 
     /// The matrix product over the last two axes, which a flag swaps. The other axes broadcast.
     fn matmul::matmul(a: &Tensor<T>, b: &Tensor<T>, transpose_a: bool, transpose_b: bool)

@@ -4,9 +4,11 @@ use stochgrad_tensor::Float;
 
 use super::Dist;
 use super::chance::Chance;
-use crate::graph::Parameter;
-use crate::ops::{LogisticDensity, Num, Real, pointwise};
-use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
+use crate::graph::{NodeId, Parameter};
+use crate::ops::{LogisticDensity, Num, Pointwise, Real, pointwise};
+use crate::tape::{
+    Core, Distribution, Draw, Noise, Operand, ScalarForm, ScalarRequest, Support, Var,
+};
 
 /// A coin: 1 with probability `p`, and otherwise 0.
 ///
@@ -30,7 +32,7 @@ impl Bernoulli {
     /// From `ln(p / (1 - p))`, which may be infinite.
     #[track_caller]
     pub fn logits<'t, T>(logits: impl Into<Operand<'t, T>>) -> Dist<'t, T> {
-        Dist::new(&Self(Chance::Logits), &[logits.into()])
+        Dist::scalar(SCALAR, &[logits.into()])
     }
 
     /// From `p`, between 0 and 1.
@@ -58,6 +60,25 @@ pointwise! {
     fn bernoulli_score(l: Smooth, x: Smooth) as BernoulliScore { const NANOS: f32 = 0.9; }
     value = BernoulliLogProb::score_given(l, x, Num(-l.0.abs()).sigmoid());
     adjoints(_, g) = [g.times(-LogisticDensity::of([l])), g];
+}
+
+pointwise! {
+    fn coin_score(x: Smooth, l: Smooth) as CoinScore named "score"
+    value = Num(F::ZERO);
+    slopes(_) = [l, BernoulliScore::of([l, x])];
+}
+
+const SCALAR: &ScalarForm = &ScalarForm {
+    family: &Bernoulli(Chance::Logits),
+    parameters: &[Chance::LOGITS],
+    is_normal: false,
+    draw: Flip::OP,
+    score: CoinScore::OP,
+    record: record_scalar,
+};
+
+fn record_scalar(core: &Core, request: ScalarRequest<'_>) -> Option<NodeId> {
+    core.scalar_site(SCALAR, Flip::SMOOTHNESS, |x| Flip::value(x.map(Num)).0, request)
 }
 
 impl BernoulliLogProb {

@@ -9,9 +9,9 @@ use super::functions::PolygammaGap;
 use super::gamma::log_draw;
 use super::implicit::{each, first_order, implicit};
 use super::normal::LN_SQRT_TAU;
-use crate::graph::{Domain, Parameter, Pass};
-use crate::ops::{LogSigmoid, Sigmoid, Tabled, pointwise};
-use crate::tape::{Distribution, Draw, Link, Noise, Operand, Support, Var};
+use crate::graph::{Alias, Domain, Parameter};
+use crate::ops::{LogSigmoid, pointwise};
+use crate::tape::{Distribution, Draw, Inverse, Link, Noise, Operand, Support, Var};
 
 /// The beta distribution, with density `xᵃ⁻¹ (1 - x)ᵇ⁻¹ / B(a, b)` from 0 to 1.
 ///
@@ -133,7 +133,7 @@ impl Distribution for Beta {
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
-        match x.input_of(Sigmoid::table()) {
+        match x.undone(Inverse::Logit) {
             Some(_) => p[0].beta_log_prob(p[1], x.logit()),
             None => log_prob_of_value(p[0], p[1], x),
         }
@@ -160,6 +160,6 @@ impl Distribution for Beta {
         let terms =
             dirichlet_term([q[0], q[1]], [p[0], p[1]]) + dirichlet_term([q[1], q[0]], [p[1], p[0]]);
         let sharp = terms - gamma_remainder(q[0] + q[1], p[0] + p[1]);
-        Some(q[0].min(q[1]).gt(10.0).pass(Pass::Hold).either(sharp, plain).nonnegative())
+        Some(q[0].min(q[1]).gt(10.0).alias(Alias::Hold).either(sharp, plain).nonnegative())
     }
 }

@@ -41,7 +41,8 @@ fn draw(n: f64, logit: f64, rng: &mut Rng) -> f64 {
     let rare = if chance < 1e-9 {
         poisson::draw(n * chance, rng).min(n)
     } else {
-        rand_distr::Binomial::new(n as u64, chance).map_or(f64::NAN, |law| rng.sample(law) as f64)
+        rand_distr::Binomial::new(n as u64, chance)
+            .map_or(f64::NAN, |family| rng.sample(family) as f64)
     };
     if logit > 0.0 { n - rare } else { rare }
 }

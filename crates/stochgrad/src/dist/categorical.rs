@@ -54,7 +54,7 @@ impl Distribution for Categorical {
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
-        x.unsqueeze(-1).equals(indices(p[0])).times(self.0.log_probs(p[0])).sum_axis(-1)
+        self.0.log_probs(p[0]).pick(-1, x)
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

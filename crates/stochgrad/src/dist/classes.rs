@@ -5,6 +5,9 @@ use crate::graph::{Domain, Parameter};
 use crate::ops::pointwise;
 use crate::tape::Var;
 
+/// Up to so many classes, it is quickest to compare a draw with each.
+const FEW_CLASSES: usize = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Classes(pub Chance);
 
@@ -43,8 +46,17 @@ impl Classes {
 
     /// The class at the quantile `u`, which is never a masked one.
     pub fn quantile<'t>(self, x: Var<'t>, u: Var<'t>) -> Var<'t> {
-        let below = self.probs(x).cumsum(-1);
-        below.lt(u.unsqueeze(-1) * below.slice(-1, count(x) - 1..)).sum_axis(-1)
+        let (below, classes) = (self.probs(x).cumsum(-1), count(x));
+        let level = u * below.slice(-1, classes - 1..).sum_axis(-1);
+        if classes <= FEW_CLASSES || level.stored().len() * classes == below.stored().len() {
+            return below.lt(level.unsqueeze(-1)).sum_axis(-1);
+        }
+        // Bisects, so that many draws from one table do not each pass over all of it.
+        let steps = (0..=classes.ilog2()).rev().map(|power| f64::from(1u32 << power));
+        steps.fold(level.zeros(), |passed, step| {
+            let next = (passed + step).min(classes as f64);
+            below.pick(-1, next - 1.0).lt(level).select(next, passed)
+        })
     }
 
     pub fn entropy(self, x: Var<'_>) -> Var<'_> {

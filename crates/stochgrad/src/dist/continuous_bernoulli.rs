@@ -2,10 +2,10 @@
 
 use super::Dist;
 use super::functions::LogExprel;
-use crate::graph::{Domain, Parameter, Pass};
+use crate::graph::{Alias, Domain, Parameter, Precision};
 use crate::ops::pointwise;
 use crate::tape::Range;
-use crate::tape::{Distribution, Draw, Noise, Operand, Scope, Support, Var};
+use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// The continuous Bernoulli distribution (Loaiza-Ganem and Cunningham 2019), with density
 /// `l eˡˣ / (eˡ - 1)` from 0 to 1: a true likelihood for grey pixels. It is uniform at `l = 0`.
@@ -109,8 +109,8 @@ impl Distribution for ContinuousBernoulli {
         // How far the log-normaliser lies above its tangent. Both sides are mirrored if that puts the
         // mean of `q` near 0, where it keeps its digits, and `f32` has too few for the difference.
         let core = q[0].core;
-        Some(core.within(Scope { wide: true, ..core.scope() }, || {
-            let mirror = q[0].gt(0.0).select(-1.0, 1.0).pass(Pass::Hold);
+        Some(core.as_rule(core.line(), Precision::Double, || {
+            let mirror = q[0].gt(0.0).select(-1.0, 1.0).alias(Alias::Hold);
             let (q, p) = (mirror * q[0], mirror * p[0]);
             (p.log_exprel(0.0) - q.log_exprel(0.0) - (p - q) * q.log_exprel(1.0)).nonnegative()
         }))

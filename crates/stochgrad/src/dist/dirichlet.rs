@@ -4,7 +4,7 @@ use super::Dist;
 use super::divergence::{dirichlet_term, gamma_remainder};
 use super::implicit::first_order;
 use super::{beta, gamma};
-use crate::graph::{Domain, Parameter, Pass};
+use crate::graph::{Alias, Domain, Parameter};
 use crate::tape::{Distribution, Draw, Link, Noise, Operand, Support, Var};
 
 /// The Dirichlet distribution of vectors of probabilities, with density `Π xᵢᵅⁱ⁻¹ / B(α)`.
@@ -29,7 +29,7 @@ fn total(alpha: Var<'_>) -> Var<'_> {
 
 /// For each class, the sum of the others. That of a class which outweighs them is no difference.
 fn others(alpha: Var<'_>) -> Var<'_> {
-    let outweighs = alpha.gt(0.75 * total(alpha)).pass(Pass::Hold);
+    let outweighs = alpha.gt(0.75 * total(alpha)).alias(Alias::Hold);
     outweighs.either(total(outweighs.either(0.0, alpha)), total(alpha) - alpha)
 }
 

@@ -4,12 +4,15 @@ use std::array::from_fn;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::sync::Arc;
 
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
-use super::Bound;
-use crate::graph::Line;
-use crate::tape::{Core, Distribution, Law, Link, Operand, Var};
+use super::Instance;
+use crate::graph::{Line, NodeId, Shared};
+use crate::tape::{
+    Chosen, Core, Distribution, Family, Link, Operand, ScalarForm, ScalarRequest, Transforms, Var,
+};
 
 const MOST_PARAMETERS: usize = 8;
 const MOST_IID_AXES: usize = 4;
@@ -19,15 +22,27 @@ const MOST_IID_AXES: usize = 4;
 /// Parameters are numbers or `Var`s, and broadcast together to the *batch shape*, along which draws
 /// are independent. They are checked where the distribution is used, and blamed on the line that made
 /// it.
-pub struct Dist<'t, T = f64> {
-    law: Law,
+pub struct Dist<'t, T = f64>(pub(super) Recipe<'t>, PhantomData<T>);
+
+/// A [`Dist`] without its precision in the type.
+#[derive(Clone, Copy)]
+pub(super) struct Recipe<'t> {
+    rule: RuleRef<'t>,
+    transforms: Transforms,
+    /// Set while the family has such a form, and nothing has been added to it.
+    scalar: Option<&'static ScalarForm>,
     parameters: [Operand<'t>; MOST_PARAMETERS],
     iid: [u32; MOST_IID_AXES],
     parameter_count: u8,
     iid_count: u8,
     overfull: bool,
-    line: Line,
-    width: PhantomData<T>,
+    location: &'static Location<'static>,
+}
+
+#[derive(Clone, Copy)]
+enum RuleRef<'t> {
+    Static(&'static dyn Distribution),
+    Owned(&'t Arc<dyn Distribution>),
 }
 
 impl<T> Clone for Dist<'_, T> {
@@ -49,16 +64,40 @@ impl<'t, T> Dist<'t, T> {
     #[inline(always)]
     #[track_caller]
     pub fn new(family: &'static dyn Distribution, parameters: &[Operand<'t, T>]) -> Self {
-        Self {
-            law: Law::new(family),
+        Self::of(RuleRef::Static(family), None, parameters)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn of(
+        rule: RuleRef<'t>,
+        scalar: Option<&'static ScalarForm>,
+        parameters: &[Operand<'t, T>],
+    ) -> Self {
+        let recipe = Recipe {
+            rule,
+            transforms: Transforms::default(),
+            scalar,
             parameters: from_fn(|i| parameters.get(i).map_or(0.0.into(), |given| given.typed())),
             iid: [0; MOST_IID_AXES],
             parameter_count: parameters.len().min(MOST_PARAMETERS) as u8,
             iid_count: 0,
             overfull: parameters.len() > MOST_PARAMETERS,
-            line: Location::caller(),
-            width: PhantomData,
-        }
+            location: Location::caller(),
+        };
+        Self(recipe, PhantomData)
+    }
+
+    /// [`new`](Self::new), for a family that owns data. A tape or a plan that needs it keeps a clone.
+    #[track_caller]
+    pub fn shared(family: &'t Arc<dyn Distribution>, parameters: &[Operand<'t, T>]) -> Self {
+        Self::of(RuleRef::Owned(family), None, parameters)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn scalar(form: &'static ScalarForm, parameters: &[Operand<'t, T>]) -> Self {
+        Self::of(RuleRef::Static(form.family), Some(form), parameters)
     }
 
     /// The log of the density or mass at `x`, for each element of the batch.
@@ -69,19 +108,22 @@ impl<'t, T> Dist<'t, T> {
     #[track_caller]
     pub fn log_prob(&self, x: Var<'t, T>) -> Var<'t, T> {
         let line = x.core.line();
-        let result = self.with_bound(x.core, |bound| bound.log_prob(x.plain(), line));
+        let result =
+            self.0.instance(x.core).and_then(|instance| instance.log_prob(x.plain(), line));
         result.unwrap_or_else(|error| x.core.fail(error)).typed()
     }
 
     /// Independent copies, along new leading axes: a draw of `q.iid(&[5])` is five draws of `q`.
     #[must_use]
     pub fn iid(mut self, shape: &[usize]) -> Self {
+        let recipe = &mut self.0;
         for &length in shape.iter().rev() {
-            self.overfull |=
-                usize::from(self.iid_count) == MOST_IID_AXES || u32::try_from(length).is_err();
-            if !self.overfull {
-                self.iid.rotate_right(1);
-                (self.iid[0], self.iid_count) = (length as u32, self.iid_count + 1);
+            recipe.scalar = None;
+            recipe.overfull |=
+                usize::from(recipe.iid_count) == MOST_IID_AXES || u32::try_from(length).is_err();
+            if !recipe.overfull {
+                recipe.iid.rotate_right(1);
+                (recipe.iid[0], recipe.iid_count) = (length as u32, recipe.iid_count + 1);
             }
         }
         self
@@ -95,12 +137,12 @@ impl<'t, T> Dist<'t, T> {
         scale: impl Into<Operand<'t, T>>,
     ) -> Self {
         let mut dist = self.transformed(None);
-        match dist.parameters[usize::from(dist.parameter_count)..].first_chunk_mut() {
+        match dist.0.parameters[usize::from(dist.0.parameter_count)..].first_chunk_mut() {
             Some(free) => {
                 *free = [shift.into().typed(), scale.into().typed()];
-                dist.parameter_count += 2;
+                dist.0.parameter_count += 2;
             }
-            None => dist.overfull = true,
+            None => dist.0.overfull = true,
         }
         dist
     }
@@ -123,52 +165,60 @@ impl<'t, T> Dist<'t, T> {
         self.transformed(Some(Link::Tanh))
     }
 
-    fn transformed(self, transform: Option<Link>) -> Self {
-        match self.law.then(transform) {
-            Some(law) => Self { law, ..self },
-            None => Self { overfull: true, ..self },
-        }
-    }
-
-    /// Puts the parameters on a tape, and checks them.
-    pub(crate) fn bind<'c>(&self, core: &'c Core) -> Result<Bound<'c>> {
-        self.with_bound(core, |bound| Ok(bound.clone()))
-    }
-
-    /// Runs `body` on what [`Self::bind`] returns, without the moves that a scalar site would feel.
-    #[inline(always)]
-    pub(crate) fn with_bound<'c, R>(
-        &self,
-        core: &'c Core,
-        body: impl FnOnce(&Bound<'c>) -> Result<R>,
-    ) -> Result<R> {
-        let line = core.scope().line.unwrap_or(self.line);
-        if self.overfull {
-            return Err(overfull(self.law).at(line));
-        }
-        let mut bound = Bound::empty(core, self.law);
-        let parameters = &self.parameters[..self.parameter_count.into()];
-        bound.fill(parameters, &self.iid[..self.iid_count.into()], line)?;
-        body(&bound)
+    fn transformed(mut self, transform: Option<Link>) -> Self {
+        let longer = self.0.transforms.then(transform);
+        self.0.transforms = longer.unwrap_or(self.0.transforms);
+        (self.0.scalar, self.0.overfull) = (None, self.0.overfull || longer.is_none());
+        self
     }
 }
 
-#[cold]
-fn overfull(law: Law) -> Error {
-    let message = format!(
-        "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 transforms, and \
-         {MOST_IID_AXES} `iid` axes, each shorter than 2^32",
-        law.name()
-    );
-    Error::new(ErrorKind::Limit, message)
+impl Recipe<'_> {
+    #[inline]
+    fn family(&self) -> Family {
+        let rule = match self.rule {
+            RuleRef::Static(rule) => Shared::Static(rule),
+            RuleRef::Owned(rule) => Shared::Owned(rule.clone()),
+        };
+        Family { rule, transforms: self.transforms }
+    }
+
+    /// The line that the checks of its parameters blame.
+    #[inline]
+    fn line(&self, core: &Core) -> Line {
+        core.scope().line.unwrap_or(self.location.into())
+    }
+
+    /// Puts the parameters on a tape, and checks them.
+    pub fn instance<'c>(&self, core: &'c Core) -> Result<Instance<'c>> {
+        if self.overfull {
+            let message = format!(
+                "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 \
+                 transforms, and {MOST_IID_AXES} `iid` axes, each shorter than 2^32",
+                self.family().name()
+            );
+            return Err(Error::new(ErrorKind::Limit, message).on_line(self.line(core)));
+        }
+        let parameters = &self.parameters[..self.parameter_count.into()];
+        let iid = &self.iid[..self.iid_count.into()];
+        Instance::new(core, self.family(), parameters, iid, self.line(core))
+    }
+
+    /// Draws a site by its scalar form, if it has one and nothing is unusual.
+    #[inline(always)]
+    #[track_caller]
+    pub fn sample_scalar(&self, core: &Core, name: &str, estimator: &Chosen) -> Option<NodeId> {
+        let (operands, locations) =
+            (self.parameters.first_chunk()?, [self.location, Location::caller()]);
+        (self.scalar?.record)(core, ScalarRequest { name, operands, estimator, locations })
+    }
 }
 
 impl<T> fmt::Debug for Dist<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut tuple = f.debug_tuple(&self.law.name());
-        self.parameters[..self.parameter_count.into()]
-            .iter()
-            .for_each(|parameter| _ = tuple.field(parameter));
+        let mut tuple = f.debug_tuple(&self.0.family().name());
+        let parameters = &self.0.parameters[..self.0.parameter_count.into()];
+        parameters.iter().for_each(|parameter| _ = tuple.field(parameter));
         tuple.finish()
     }
 }

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor, kernel};
 
-use crate::graph::{Axes, Smoothness};
-use crate::tape::{Draw, Op, Var};
+use crate::graph::{Alias, Axes, Kind, Smoothness};
+use crate::tape::{Draw, Facts, Op, PathOrder, Var};
 
 /// Fills a block with `dx/dθ` for one parameter, given blocks of the draw and of each parameter.
 pub(super) type Slope = fn(&mut [f64], &[&[f64]]);
@@ -24,7 +24,17 @@ pub(super) fn implicit<'t>(
 
 /// A path that runs through an [`implicit`] draw, and so has one derivative.
 pub(super) fn first_order(path: Var<'_>) -> Draw<'_> {
-    Draw { var: path, order: 1 }
+    Draw { var: path, order: PathOrder::First }
+}
+
+impl<'t> Draw<'t> {
+    /// The value of `x` with the first derivative of `path`, which broadcasts to its shape. A second
+    /// derivative then takes the score function, or is an error.
+    #[track_caller]
+    pub fn first_order(x: Var<'t>, path: Var<'t>) -> Self {
+        let inputs = [x.id, x.core.own(path.into()).broadcast(&x.dims()).id];
+        first_order(x.core.alias(Kind::Alias(Alias::Through), &inputs, x.core.line()))
+    }
 }
 
 /// A [`Slope`] from its value at one element.
@@ -64,6 +74,10 @@ impl Op for Implicit {
 
     fn axes(&self, _: usize, _: &[&[usize]]) -> Axes {
         Axes::elementwise()
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::new().never_fails().takes_lanes()
     }
 }
 

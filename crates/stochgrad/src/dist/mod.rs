@@ -1,6 +1,5 @@
 //! Distributions, one a file. Each constructor returns a [`Dist`].
 
-mod bind;
 mod chance;
 mod classes;
 mod divergence;
@@ -8,6 +7,7 @@ mod functions;
 mod handle;
 mod implicit;
 mod inside;
+mod instance;
 mod location_scale;
 mod moments;
 mod sample;
@@ -73,7 +73,6 @@ pub use uniform::Uniform;
 pub use von_mises::VonMises;
 pub use weibull::Weibull;
 
-pub(crate) use bind::Bound;
-pub(crate) use sample::sample_with;
+pub(crate) use instance::Instance;
 
-pub(crate) use bernoulli::{BernoulliLogProb, Flip};
+pub(crate) use bernoulli::{BernoulliLogProb, BernoulliScore, Flip};

@@ -2,9 +2,10 @@
 
 use super::Dist;
 use super::divergence::Nonnegative;
-use super::location_scale::location_scale;
-use crate::ops::{Expm1, pointwise};
-use crate::tape::{Distribution, Operand, Var};
+use super::location_scale::{LOC, SCALE, location_scale};
+use crate::graph::NodeId;
+use crate::ops::{Expm1, MulAdd, Num, Pointwise, pointwise};
+use crate::tape::{Core, Distribution, Operand, ScalarForm, ScalarRequest, Var};
 
 /// `ln √(2π)`.
 pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
@@ -29,12 +30,13 @@ pub struct Normal;
 
 impl Normal {
     /// `loc` is finite, and `scale` is positive and finite.
+    #[inline]
     #[track_caller]
     pub fn new<'t, T>(
         loc: impl Into<Operand<'t, T>>,
         scale: impl Into<Operand<'t, T>>,
     ) -> Dist<'t, T> {
-        Dist::new(&Self, &[loc.into(), scale.into()])
+        Dist::scalar(SCALAR, &[loc.into(), scale.into()])
     }
 }
 
@@ -53,6 +55,29 @@ pointwise! {
     fn normal_kl(m: Smooth, ln_s: Smooth) as NormalKl { const NANOS: f32 = 0.9; }
     value = m.square() * 0.5 + Nonnegative::of([Expm1::of([ln_s * 2.0]) * 0.5 - ln_s]);
     slopes(_) = [m, Expm1::of([ln_s * 2.0])];
+}
+
+pointwise! {
+    fn normal_score(x: Smooth, loc: Smooth, scale: Smooth) as NormalScore named "score"
+    value = Num(F::ZERO);
+    adjoints(y, g) = [
+        NormalLogProb::vjp(0, [x, loc, scale], y, g),
+        NormalLogProb::vjp(1, [x, loc, scale], y, g),
+        NormalLogProb::vjp(2, [x, loc, scale], y, g),
+    ];
+}
+
+const SCALAR: &ScalarForm = &ScalarForm {
+    family: &Normal,
+    parameters: &[LOC, SCALE],
+    is_normal: true,
+    draw: MulAdd::OP,
+    score: NormalScore::OP,
+    record: record_scalar,
+};
+
+fn record_scalar(core: &Core, request: ScalarRequest<'_>) -> Option<NodeId> {
+    core.scalar_site(SCALAR, MulAdd::SMOOTHNESS, |x| MulAdd::value(x.map(Num)).0, request)
 }
 
 impl Distribution for Normal {

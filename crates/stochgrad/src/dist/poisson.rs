@@ -23,7 +23,7 @@ pub(super) fn draw(rate: f64, rng: &mut Rng) -> f64 {
         // The normal limit is within 1e-7 in total variation, and rejection would run out of digits.
         1e14.. => (rate + rate.sqrt() * rng.normal()).round(),
         // Knuth's method gives -1 where exp(-rate) rounds to 1.
-        _ => rand_distr::Poisson::new(rate).map_or(f64::NAN, |law| rng.sample(law).max(0.0)),
+        _ => rand_distr::Poisson::new(rate).map_or(f64::NAN, |family| rng.sample(family).max(0.0)),
     }
 }
 

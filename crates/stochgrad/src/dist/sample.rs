@@ -1,18 +1,24 @@
 //! Drawing a site: the path, the gate over it, and the baseline beside it.
 
-use std::sync::Arc;
-
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
+use super::handle::Recipe;
 use super::transform::Chain;
-use super::{Bound, Dist};
-use crate::graph::{Baseline, Domain, Key, Line, NodeId, SiteId, Value};
+use super::{Dist, Instance};
+use crate::graph::{Domain, Key, Kind, Line, SiteId, Value, element_name};
 use crate::tape::{
-    Core, Draw, Estimator, Gate, Kind, Noise, Operand, Scope, Shared, SharedEstimator, Site,
-    SiteRecord, Tape, Var, append,
+    Chosen, Core, Draw, Estimator, Gate, Noise, Operand, PathOrder, Site, Tape, Var,
 };
 
 impl<T: Float> Tape<T> {
+    /// Draws from `dist`, and leaves the choice of estimator to [`Auto`](crate::estimator::Auto). A name that is repeated is a
+    /// new draw. The noise is keyed by the seed, the replicate, the name and its occurrence.
+    #[inline(always)]
+    #[track_caller]
+    pub fn sample<'t>(&'t self, name: &str, dist: impl AsRef<Dist<'t, T>>) -> Var<'t, T> {
+        sample(&self.core, name, &dist.as_ref().0, Chosen::AUTO).typed()
+    }
+
     /// Draws from `dist`, with the estimator of your choice. A name that is repeated is a new draw.
     #[track_caller]
     pub fn sample_with<'t>(
@@ -21,7 +27,7 @@ impl<T: Float> Tape<T> {
         dist: impl AsRef<Dist<'t, T>>,
         estimator: impl Estimator,
     ) -> Var<'t, T> {
-        sample_with(&self.core, name, dist.as_ref(), Shared::new(Box::new(estimator))).typed()
+        sample(&self.core, name, &dist.as_ref().0, &Chosen::new(estimator)).typed()
     }
 
     /// Subtracts `baseline` from the cost in the score term of the site that gave `draw`. This changes
@@ -39,57 +45,43 @@ impl<T: Float> Tape<T> {
     /// does, so the model's gradient is left alone even if the network reads the model's features.
     #[track_caller]
     pub fn learned_baseline<'t>(&'t self, draw: Var<'t, T>, baseline: Var<'t, T>, network: &str) {
-        set_baseline(&self.core, draw.plain(), baseline.plain().into(), Some(network.into()));
+        set_baseline(&self.core, draw.plain(), baseline.plain().into(), Some(network));
     }
 }
 
 #[track_caller]
-fn set_baseline(core: &Core, draw: Var<'_>, baseline: Operand<'_>, network: Option<Arc<str>>) {
+fn set_baseline(core: &Core, draw: Var<'_>, baseline: Operand<'_>, network: Option<&str>) {
     let (line, draw, node) = (core.line(), core.own(draw.into()).id, core.own(baseline).id);
-    let attach = || {
-        core.expect_unsealed("a baseline", line)?;
-        let recording = &mut *core.recording_mut();
-        let refuse = |message: String| Err(Error::new(ErrorKind::Usage, message).at(line));
-        let drawn = recording[draw].last_site.map_or(0, |last| last.index() + 1);
-        let Some(site) = recording.sites[..drawn].iter().rposition(|site| site.draw == draw) else {
-            return refuse(format!(
-                "a baseline for {}; expected the `Var` that `sample` returned",
-                recording.describe(draw)
-            ));
-        };
-        let baseline = Baseline { node, line, reads_before: recording.reads.len(), network };
-        match recording.sites[site].baseline.replace(Box::new(baseline)) {
-            Some(_) => refuse(format!(
-                "a second baseline for site `{}`; expected one",
-                recording.site_name(SiteId::new(site))
-            )),
-            None => Ok(()),
-        }
-    };
-    if let Err(error) = attach() {
+    if let Err(error) = core.set_baseline(draw, node, network.map(Into::into), line) {
         core.fail(error);
     }
 }
 
-#[inline]
+#[inline(always)]
 #[track_caller]
-pub(crate) fn sample_with<'t, T>(
+fn sample<'t>(core: &'t Core, name: &str, recipe: &Recipe<'_>, estimator: &Chosen) -> Var<'t> {
+    match recipe.sample_scalar(core, name, estimator) {
+        Some(gate) => core.var(gate),
+        None => sample_in_general(core, name, recipe, estimator),
+    }
+}
+
+#[track_caller]
+fn sample_in_general<'t>(
     core: &'t Core,
     name: &str,
-    dist: &Dist<'_, T>,
-    estimator: SharedEstimator,
+    recipe: &Recipe<'_>,
+    estimator: &Chosen,
 ) -> Var<'t> {
-    let line = core.line();
-    let request = Request { name, estimator, line, auxiliary: None, mirror_of: None };
-    let draw = core
-        .expect_unsealed("a sample", line)
-        .and_then(|()| dist.with_bound(core, |bound| bound.sample(&request)));
+    let request = Request { name, estimator, line: core.line(), auxiliary: None, mirror_of: None };
+    let is_open = core.recording().expect_open("a sample", request.line);
+    let draw = is_open.and_then(|()| recipe.instance(core)?.sample(&request));
     draw.unwrap_or_else(|error| core.fail(error))
 }
 
 pub(super) struct Request<'a> {
     pub name: &'a str,
-    pub estimator: SharedEstimator,
+    pub estimator: &'a Chosen,
     pub line: Line,
     /// For an estimator's own draw, whether its gate may open.
     pub auxiliary: Option<bool>,
@@ -97,82 +89,56 @@ pub(super) struct Request<'a> {
     pub mirror_of: Option<Key>,
 }
 
-impl<'t> Bound<'t> {
+impl<'t> Instance<'t> {
     pub(super) fn sample(&self, request: &Request<'_>) -> Result<Var<'t>> {
-        let (core, line) = (self.core, request.line);
-        let controls = core.controls.site(request.name);
-        let chosen = core.controls.estimator_for(controls).filter(|_| request.auxiliary.is_none());
-        let estimator = chosen.unwrap_or(&request.estimator);
+        let (core, &Request { name, line, auxiliary, mirror_of, .. }) = (self.core, request);
+        let controls = core.controls().site(name);
+        let chosen = core.controls().estimator_for(controls).filter(|_| auxiliary.is_none());
+        let estimator = chosen.unwrap_or(request.estimator);
         let forced = controls.is_some_and(|controls| controls.forced);
-        let relaxes = !forced && request.auxiliary.is_none() && estimator.gate() == Gate::Relaxed;
+        let relaxes = !forced && auxiliary.is_none() && estimator.gate == Gate::Relaxed;
 
-        let (id, key, occurrence) = {
-            let recording = &mut *core.recording_mut();
-            let name = recording.names.intern(request.name);
-            let occurrence = recording.names[name].draws;
-            recording.names[name].draws += 1;
-            let key =
-                request.mirror_of.unwrap_or(recording.names[name].key.child(occurrence.into()));
-            let (reads_before, estimator) = (recording.reads.len(), estimator.clone());
-            append(
-                &mut recording.sites,
-                #[inline(always)]
-                || SiteRecord {
-                    name,
-                    occurrence,
-                    key,
-                    line,
-                    law: self.law,
-                    estimator,
-                    gate: NodeId::POISON,
-                    draw: NodeId::POISON,
-                    batch_rank: self.batch_rank,
-                    path_order: 0,
-                    reads_before,
-                    baseline: None,
-                    auxiliary: request.auxiliary,
-                    fixed: None,
-                    total_credit: controls.is_some_and(|controls| controls.total_credit),
-                    forced,
-                },
-            );
-            (SiteId::new(recording.sites.len() - 1), key, occurrence)
-        };
+        let id = core.open_site(name, self.family.clone(), estimator.clone(), line);
+        core.edit_site(id, |site| {
+            (site.batch_rank, site.auxiliary, site.forced) =
+                (self.batch_rank as u8, auxiliary, forced);
+            site.total_credit = controls.is_some_and(|controls| controls.total_credit);
+        });
+        let key = mirror_of.unwrap_or(core.recording().model().site_key(id));
+        let fixed =
+            controls.and_then(|controls| controls.fixed(core.recording()[id].occurrence as usize));
 
         let (mut chain, mut is_discrete) = (self.has_maps().then(|| self.chain()), false);
         chain.iter_mut().filter(|_| forced).for_each(Chain::force);
-        let mut draw = core.within(Scope { internal: true, ..self.scope(line) }, || {
-            let own = self.own();
-            is_discrete = self.law.rule.support(own).kind.is_discrete();
-            let noise = Noise::new(core, key, &self.shape, request.mirror_of.is_some());
-            let mut draw = self.checked(self.law.rule.draw(own, &noise))?;
-            if draw.order == 0 && !is_discrete {
-                draw = self.path_through(draw.var.stop_gradient())?;
-            }
-            if let Some(value) = controls.and_then(|controls| controls.fixed(occurrence as usize)) {
-                draw.var = self.fix(id, request.name, value, is_discrete)?;
-            }
-            Ok(chain.as_ref().map_or(draw, |chain| Draw { var: chain.to_gate(draw.var), ..draw }))
-        })?;
-
-        core.internally(line, || {
+        core.as_engine(line, || {
+            let mut draw = core.as_rule(line, self.precision(), || {
+                is_discrete = self.family.rule.support(self.own()).kind.is_discrete();
+                let noise = Noise::new(core, key, &self.shape, mirror_of.is_some());
+                let mut draw = self.checked(self.family.rule.draw(self.own(), &noise))?;
+                if draw.order == PathOrder::None && !is_discrete {
+                    draw = self.path_through(draw.var.stop_gradient())?;
+                }
+                if let Some(value) = fixed {
+                    draw.var = self.fix(id, name, value, is_discrete)?;
+                }
+                draw.var = chain.as_ref().map_or(draw.var, |chain| chain.to_gate(draw.var));
+                Result::Ok(draw)
+            })?;
             if relaxes {
                 draw = self.relax(id, draw.var, estimator)?;
             }
-            let gate = self.gate(id, draw, relaxes || !is_discrete)?;
-            let draw = chain.as_mut().map_or(gate, |chain| {
-                if draw.order == 0 || matches!(estimator.gate(), Gate::Score | Gate::Closed) {
-                    chain.close();
-                }
-                chain.to_draw(gate)
-            });
-            core.recording_mut().sites[id.index()].draw = draw.id;
+            let gate = core.gate(id, draw, &self.parameters, relaxes || !is_discrete);
+            if draw.order == PathOrder::None || matches!(estimator.gate, Gate::Score | Gate::Closed)
+            {
+                chain.iter_mut().for_each(Chain::close);
+            }
+            let draw = chain.map_or(gate, |chain| chain.to_draw(gate));
+            core.edit_site(id, |site| site.draw = draw.id);
             core.status().map(|()| draw)
         })
     }
 
     /// What stands in for the family's draw when a control fixes the site's at `value`.
-    #[cold]
     fn fix(&self, id: SiteId, name: &str, value: &Tensor, is_discrete: bool) -> Result<Var<'t>> {
         let value =
             self.chain().maps.iter().rev().fold(self.fixed(name, value)?, |x, map| map.inverse(x));
@@ -181,37 +147,22 @@ impl<'t> Bound<'t> {
         } else {
             self.path_through(value.stop_gradient())?
         };
-        self.core.recording_mut().sites[id.index()].fixed = Some(through.order);
+        self.core.edit_site(id, |site| site.fixed = Some(through.order));
         Ok(through.var)
     }
 
     /// What a relaxed estimator puts beneath the gate, in place of `draw`.
-    #[inline(never)]
-    fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &SharedEstimator) -> Result<Draw<'t>> {
+    fn relax(&self, id: SiteId, draw: Var<'t>, estimator: &Chosen) -> Result<Draw<'t>> {
         let line = self.core.line();
         let site = Site::new(id, &self.parameters, self.chain().to_draw(draw));
-        let draw = self.checked(estimator.relax(&site).map_err(|error| error.at(line))?)?;
+        let draw =
+            self.checked(estimator.rule.relax(&site).map_err(|error| error.on_line(line))?)?;
         Ok(Draw { var: self.at_gate(draw.var), ..draw })
     }
 
-    #[inline(always)]
-    fn gate(&self, id: SiteId, draw: Draw<'t>, is_continuous: bool) -> Result<Var<'t>> {
-        let core = self.core;
-        core.recording_mut().sites[id.index()].path_order = draw.order;
-        let gate = core.gate(id, draw.var.id, &self.parameters, is_continuous);
-
-        let recording = &mut *core.recording_mut();
-        recording.status()?;
-        let site = &mut recording.sites[id.index()];
-        site.gate = gate.id;
-        site.auxiliary = site.auxiliary.map(|open| open && draw.order > 0);
-        Ok(gate)
-    }
-
     /// The draw `x`, with the family's own path through it, or else `dx/dθ = -(∂F/∂θ) / q(x)`.
-    #[inline(never)]
     fn path_through(&self, x: Var<'t>) -> Result<Draw<'t>> {
-        let (rule, p) = (self.law.rule, self.own());
+        let (rule, p) = (&self.family.rule, self.own());
         let implicit = || {
             let cdf = rule.link().is_none().then(|| rule.cdf(p, x))??;
             let path = cdf * (-(-rule.log_prob(p, x)).exp()).stop_gradient();
@@ -222,23 +173,16 @@ impl<'t> Bound<'t> {
             .map_or(Ok(Draw::value(x)), |draw| self.checked(draw))
     }
 
-    #[inline(always)]
+    /// A rule's draw, once it is known to be of this tape and of the right shape.
     fn checked(&self, draw: Draw<'t>) -> Result<Draw<'t>> {
         let var = self.core.own(draw.var.into());
-        let recording = self.core.recording();
-        recording.status()?;
-        let shape = recording[var.id].value.shape();
-        match shape.iter().eq(&self.shape) {
-            true => Ok(Draw { var, ..draw }),
-            false => Err(self.misshapen(shape)),
+        self.core.status()?;
+        if var.dims() == self.shape {
+            return Ok(Draw { var, ..draw });
         }
-    }
-
-    #[cold]
-    fn misshapen(&self, shape: &[usize]) -> Error {
-        let message =
-            format!("{}: a draw of shape {shape:?}; expected {:?}", self.law.name(), &*self.shape);
-        Error::new(ErrorKind::Shape, message).at(self.core.line())
+        let (family, found, shape) = (self.family.name(), var.dims(), &self.shape);
+        let message = format!("{family}: a draw of shape {found:?}; expected {shape:?}");
+        Err(Error::new(ErrorKind::Shape, message).on_line(self.core.line()))
     }
 
     /// The value that a control fixes a draw at, once it is known to be a possible one.
@@ -248,22 +192,22 @@ impl<'t> Bound<'t> {
             .leaf(Kind::Constant, Value::of(value.clone()), self.core.line())
             .broadcast(&self.shape);
         let support = self.support();
-        x.require(self.law.rule.name(), "fixed draw", support.domain().unwrap_or(Domain::Real));
+        x.require(self.family.rule.name(), "fixed draw", support.domain().unwrap_or(Domain::Real));
         let outside = x.outside(support.low, support.high);
         match outside.peek()?.as_slice().iter().position(|&outside| outside != 0.0) {
             None => {
                 // In a plan, the support may move later.
                 let name = "whether the fixed draw is outside the support";
-                outside.require(self.law.rule.name(), name, Domain::Between(0.0, 0.0));
+                outside.require(self.family.rule.name(), name, Domain::Between(0.0, 0.0));
                 Ok(x)
             }
             Some(index) => {
-                let element = crate::graph::element_name(name, &x.stored(), index);
+                let element = element_name(name, &x.stored(), index);
                 let message = format!(
                     "{}: the fixed draw {element}; expected one inside the support",
-                    self.law.name()
+                    self.family.name()
                 );
-                Err(Error::new(ErrorKind::Domain, message).at(self.core.line()))
+                Err(Error::new(ErrorKind::Domain, message).on_line(self.core.line()))
             }
         }
     }

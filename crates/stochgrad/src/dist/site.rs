@@ -3,8 +3,8 @@
 use stochgrad_tensor::{Error, ErrorKind, IntoTensor, Result};
 
 use super::sample::Request;
-use super::{Bound, Dist};
-use crate::graph::{Flags, Key, Value};
+use super::{Dist, Instance};
+use crate::graph::{Flags, Key, Shared, Value};
 use crate::tape::{Distribution, Site, Support, Var};
 
 impl<'t> Site<'_, 't> {
@@ -20,13 +20,14 @@ impl<'t> Site<'_, 't> {
 
     /// The leading axes of the draw, along which its elements are independent.
     pub fn batch_shape(&self) -> Vec<usize> {
-        self.bound().batch().to_vec()
+        self.instance().batch().to_vec()
     }
 
-    /// The family, unless the user has transformed it.
+    /// The family, unless the user has transformed it, or it owns data.
     pub fn family(&self) -> Option<&'static dyn Distribution> {
-        let law = self.bound().law;
-        law.transforms().is_empty().then_some(law.rule)
+        let family = self.instance().family;
+        let Shared::Static(rule) = family.rule else { return None };
+        family.transforms().is_empty().then_some(rule)
     }
 
     /// The distribution's parameters, as the user gave them.
@@ -36,18 +37,18 @@ impl<'t> Site<'_, 't> {
 
     /// Where the draws lie.
     pub fn support(&self) -> Support<'t> {
-        self.bound().support()
+        self.instance().support()
     }
 
     /// The log-probability of `x`, which must lie in the support, for each element of the batch.
     pub fn log_prob(&self, x: Var<'t>) -> Var<'t> {
-        self.bound().density(self.core.own(x.into()))
+        self.instance().density(self.core.own(x.into()))
     }
 
     /// The correction that adds `weight ∇ln q(x)`, for each element of the batch. Both `x` and
     /// `weight` are held still, and a weight of 0 adds nothing even where `x` is impossible.
     pub fn score_term(&self, x: Var<'t>, weight: Var<'t>) -> Var<'t> {
-        weight.stop_gradient().times(self.log_prob(self.bound().held(self.core.own(x.into()))))
+        weight.stop_gradient().times(self.log_prob(self.instance().held(self.core.own(x.into()))))
     }
 
     /// Whether a gradient can run from `x` back to a parameter. If not, `x` needs no estimate.
@@ -58,26 +59,24 @@ impl<'t> Site<'_, 't> {
     /// A draw of the estimator's own, pathwise if it can be, and with no score term. It is a site
     /// named after this one, `z/0`, `z/1` and so on, so a study can enumerate or fix it.
     pub fn sample(&self, dist: Dist<'t>) -> Var<'t> {
-        self.own_draw(dist.bind(self.core), true, None)
+        self.own_draw(dist.0.instance(self.core), true, None)
     }
 
     /// A fresh draw from the site's distribution, whose gate is open if the site's is.
     pub fn redraw(&self) -> Var<'t> {
-        self.own_draw(Ok(self.bound()), self.is_open(), None)
+        self.own_draw(Ok(self.instance()), self.is_open(), None)
     }
 
     /// The draw that mirrored noise gives: `-ε` for normal noise, and `1 - u` for uniform noise. A
     /// sampler that uses neither repeats its draw.
     pub fn mirrored(&self) -> Var<'t> {
-        let (key, fixed) = {
-            let site = &self.core.recording()[self.id];
-            (site.key, site.fixed)
-        };
-        let bound = match fixed {
-            None => Ok(self.bound()),
+        let key = self.core.recording().model().site_key(self.id);
+        let fixed = self.core.recording()[self.id].fixed;
+        let instance = match fixed {
+            None => Ok(self.instance()),
             Some(_) => Err(self.refuse("its draw is fixed, so it has no noise to mirror")),
         };
-        self.own_draw(bound, self.is_open(), Some(key))
+        self.own_draw(instance, self.is_open(), Some(key))
     }
 
     /// A parameter of the estimator's own, as [`Tape::param`](crate::Tape::param) declares one.
@@ -97,9 +96,9 @@ impl<'t> Site<'_, 't> {
         let message = format!(
             "{} cannot serve site {self:?} ({}): {why}",
             site.estimator.name(),
-            site.law.name()
+            site.family.name()
         );
-        Error::new(ErrorKind::Unsupported, message).at(site.line)
+        Error::new(ErrorKind::Unsupported, message).on_line(site.line)
     }
 
     /// Whether the site's gate is open.
@@ -107,30 +106,36 @@ impl<'t> Site<'_, 't> {
         self.stage.is_none_or(|stage| stage.resolution.decisions[self.id.index()].open)
     }
 
-    pub(crate) fn bound(&self) -> Bound<'t> {
+    pub(crate) fn instance(&self) -> Instance<'t> {
         let (site, shape) = (&self.core.recording()[self.id], self.draw.dims());
-        let batch_rank = site.batch_rank.min(shape.len());
-        Bound {
+        let batch_rank = usize::from(site.batch_rank).min(shape.len());
+        Instance {
             core: self.core,
-            law: site.law,
+            family: site.family.clone(),
             parameters: self.parameters.into(),
             shape,
             batch_rank,
         }
     }
 
-    fn own_draw(&self, bound: Result<Bound<'t>>, open: bool, mirror_of: Option<Key>) -> Var<'t> {
+    fn own_draw(
+        &self,
+        instance: Result<Instance<'t>>,
+        open: bool,
+        mirror_of: Option<Key>,
+    ) -> Var<'t> {
         let (name, estimator, line) = {
             let recording = self.core.recording();
             let name = format!(
                 "{}/{}",
-                recording.site_name(self.id),
+                recording.model().site_name(self.id),
                 self.draws.replace(self.draws.get() + 1)
             );
             (name, recording[self.id].estimator.clone(), recording[self.id].line)
         };
-        let request = Request { name: &name, estimator, line, auxiliary: Some(open), mirror_of };
-        let draw = self.core.status().and_then(|()| bound?.sample(&request));
+        let request =
+            Request { name: &name, estimator: &estimator, line, auxiliary: Some(open), mirror_of };
+        let draw = self.core.status().and_then(|()| instance?.sample(&request));
         draw.unwrap_or_else(|error| self.core.fail(error))
     }
 }

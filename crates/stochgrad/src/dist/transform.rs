@@ -6,10 +6,9 @@ use smallvec::SmallVec;
 use stochgrad_tensor::ErrorKind;
 use stochgrad_tensor::kernel::Math;
 
-use super::Bound;
-use crate::graph::{Domain, Flags, Pass};
-use crate::ops::{Exp, Tabled};
-use crate::tape::{Core, Link, Operand, Support, SupportKind, Var};
+use super::Instance;
+use crate::graph::{Alias, Domain, Flags};
+use crate::tape::{Core, Inverse, Link, Operand, Support, SupportKind, Var};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Map<'t> {
@@ -49,7 +48,7 @@ impl<'t> Map<'t> {
             Self::Link(Link::Sigmoid) => x.logit(),
             Self::Link(Link::Tanh) => x.atanh(),
             Self::Affine { shift, scale } => x.unaffine(shift, x.core.own(scale)),
-            Self::Scale(scale) if x.input_of(Exp::table()).is_some() => (x.ln() - scale.ln()).exp(),
+            Self::Scale(scale) if x.undone(Inverse::Ln).is_some() => (x.ln() - scale.ln()).exp(),
             Self::Scale(scale) => x / scale,
             Self::LogScale(scale) => x - scale.ln(),
         }
@@ -82,7 +81,7 @@ impl<'t> Map<'t> {
 
     /// The same map, with no derivative in its arguments.
     fn held(self) -> Self {
-        let hold = |x: Var<'t>| if literal(x).is_some() { x } else { x.pass(Pass::Hold) };
+        let hold = |x: Var<'t>| if literal(x).is_some() { x } else { x.alias(Alias::Hold) };
         let Self::Affine { shift, scale } = self else { return self };
         Self::Affine { shift: hold(shift), scale: scale.as_var().map_or(scale, |x| hold(x).into()) }
     }
@@ -135,8 +134,7 @@ impl<'t> Chain<'t> {
 
     /// For a gate that is forced open across jumps, which every live path must then run through.
     pub fn force(&mut self) {
-        let is_live =
-            |x: Var<'_>| x.flags().has(Flags::LIVE) || x.core.recording()[x.id].last_site.is_some();
+        let is_live = |x: Var<'_>| x.flags().has(Flags::LIVE | Flags::RANDOM);
         let last = self.maps.iter().rposition(|map| map.variables().any(is_live));
         self.gate = self.gate.max(last.map_or(0, |last| last + 1));
     }
@@ -147,11 +145,11 @@ impl<'t> Chain<'t> {
     }
 }
 
-impl<'t> Bound<'t> {
+impl<'t> Instance<'t> {
     /// The transforms that the user added.
     #[inline(always)]
     fn transforms(&self) -> impl Iterator<Item = Map<'t>> {
-        let links = self.law.transforms();
+        let links = self.family.transforms();
         links.iter().enumerate().map(|(place, link)| {
             link.map(Map::Link).unwrap_or_else(|| {
                 let later = links[place..].iter().filter(|link| link.is_none()).count();
@@ -168,7 +166,7 @@ impl<'t> Bound<'t> {
     /// move no edge of the support: any on the whole line, and the scale of a half-line that ends at 0.
     /// A closed gate is refused if any other is live, and an open one may lie anywhere.
     fn transform_chain(&self) -> Chain<'t> {
-        let support = self.law.rule.support(self.own());
+        let support = self.family.rule.support(self.own());
         let mut ends = [support.low, support.high].map(literal);
         let (mut maps, mut gate) = (Maps::new(), 0);
         for map in self.transforms() {
@@ -200,8 +198,8 @@ impl<'t> Bound<'t> {
     /// All the maps after the family's draw.
     #[inline(never)]
     pub fn chain(&self) -> Chain<'t> {
-        let link = self.law.rule.link().map(Map::Link);
-        if self.law.transforms().is_empty() {
+        let link = self.family.rule.link().map(Map::Link);
+        if self.family.transforms().is_empty() {
             return Chain { maps: link.into_iter().collect(), gate: 0 };
         }
         let Chain { mut maps, mut gate } = self.transform_chain();
@@ -223,13 +221,14 @@ impl<'t> Bound<'t> {
 
     #[inline]
     pub fn has_maps(&self) -> bool {
-        !self.law.transforms().is_empty() || self.law.rule.link().is_some()
+        !self.family.transforms().is_empty() || self.family.rule.link().is_some()
     }
 
     /// Whether `other` has the same transforms, with arguments that are sure to be the same.
     pub(super) fn has_transforms_of(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|bound| &bound.parameters[bound.own().len()..]);
-        self.law.transforms() == other.law.transforms()
+        let [own, others] =
+            [self, other].map(|instance| &instance.parameters[instance.own().len()..]);
+        self.family.transforms() == other.family.transforms()
             && own.iter().zip(others).all(|(a, &b)| a.is_same(b))
     }
 
@@ -245,10 +244,10 @@ impl<'t> Bound<'t> {
     }
 
     pub(super) fn validate_transforms(&self) {
-        if self.law.rule.support(self.own()).kind != SupportKind::Interval {
+        if self.family.rule.support(self.own()).kind != SupportKind::Interval {
             let message = format!(
                 "{}: expected a transform only of a density on an interval",
-                self.law.name()
+                self.family.name()
             );
             self.core.refuse(ErrorKind::Unsupported, message);
         }
@@ -268,7 +267,7 @@ impl<'t> Bound<'t> {
     /// The value that the user's transforms take to `x`, and the log of their Jacobian there.
     #[inline]
     pub(super) fn untransform(&self, mut x: Var<'t>) -> (Var<'t>, Option<Var<'t>>) {
-        if self.law.transforms().is_empty() {
+        if self.family.transforms().is_empty() {
             return (x, None);
         }
         let mut log_jacobian = None;
@@ -283,7 +282,7 @@ impl<'t> Bound<'t> {
 
     #[inline]
     pub fn support(&self) -> Support<'t> {
-        self.transforms().fold(self.law.rule.support(self.own()), |support, map| {
+        self.transforms().fold(self.family.rule.support(self.own()), |support, map| {
             let (low, high) = (map.end(support.low, self.core), map.end(support.high, self.core));
             if map.flips() { Support::interval(high, low) } else { Support::interval(low, high) }
         })

@@ -4,7 +4,7 @@ use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
 use super::classes::{count, indices};
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Op, Var};
+use crate::tape::{Facts, Op, Var};
 
 /// `matrix` without what lies above its diagonal, which so gets no gradient.
 pub(super) fn lower(matrix: Var<'_>) -> Var<'_> {
@@ -31,7 +31,7 @@ pub(super) fn solve<'t>(l: Var<'t>, v: Var<'t>) -> Var<'t> {
             shape.push(count(l));
             l.broadcast(&shape).apply(Solve { transposed: false }, &[v])
         }
-        Err(error) => l.core.fail(error.at(l.core.line())),
+        Err(error) => l.core.fail(error.on_line(l.core.line())),
     }
 }
 
@@ -78,5 +78,9 @@ impl Op for Solve {
     fn axes(&self, input: usize, shapes: &[&[usize]]) -> Axes {
         let batch_rank = shapes[1].len() - 1;
         Axes::new((0..shapes[input].len()).map(|axis| (axis < batch_rank).then_some(axis)))
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::new().settings([self.transposed.into()]).never_fails()
     }
 }

@@ -7,7 +7,7 @@ use stochgrad_tensor::{Float, Result, Tensor};
 use super::Dist;
 use super::implicit::{each, first_order, implicit};
 use super::location_scale::{LOC, SCALE};
-use crate::graph::{Axes, Domain, Parameter, Pass, Smoothness};
+use crate::graph::{Alias, Axes, Domain, Parameter, Smoothness};
 use crate::ops::pointwise;
 use crate::tape::{Distribution, Draw, Noise, Op, Operand, Support, Var};
 
@@ -118,7 +118,7 @@ struct Local<'t> {
 impl<'t> Local<'t> {
     fn of(p: &[Var<'t>]) -> Self {
         let (loc, scale, low, high) = (p[0], p[1], p[2], p[3]);
-        let held = |x: Var<'t>| x.pass(Pass::Hold);
+        let held = |x: Var<'t>| x.alias(Alias::Hold);
         let (width, low_is_nearer) = (high - low, held((loc - low).lt(high - loc)));
         let central = held(low.lt(loc) * loc.lt(high) * width.gt(scale));
         let nearer = low_is_nearer.either(low, high);

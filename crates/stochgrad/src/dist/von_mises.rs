@@ -9,7 +9,7 @@ use super::cauchy;
 use super::implicit::{each, first_order, implicit};
 use super::location_scale::LOC;
 use super::normal::LN_SQRT_TAU;
-use crate::graph::{Domain, Parameter, Pass, Rng};
+use crate::graph::{Alias, Domain, Parameter, Rng};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// The von Mises distribution of an angle, with density `exp(κ cos(x - loc)) / (2π I₀(κ))`.
@@ -122,7 +122,7 @@ impl Distribution for VonMises {
         let above_tangent = |f: fn(Var<'t>, f64) -> Var<'t>| {
             f(p[1], 0.0) - f(q[1], 0.0) - (p[1] - q[1]) * f(q[1], 1.0)
         };
-        let is_sharp = q[1].gt(1.0).pass(Pass::Hold);
+        let is_sharp = q[1].gt(1.0).alias(Alias::Hold);
         let concentrations =
             is_sharp.either(above_tangent(Var::log_i0e), above_tangent(Var::log_i0_derivative));
         Some(

@@ -41,7 +41,8 @@ impl<'a, 't> Group<'a, 't> {
 
     /// Refuses to change one element at a time, `changes` times each, if that is over the budget.
     pub fn expect_affordable(&self, changes: usize) -> Result<()> {
-        let evaluations = self.size().saturating_mul(changes).saturating_add(1);
+        // An empty batch takes as many steps as one element does.
+        let evaluations = self.size().max(1).saturating_mul(changes).saturating_add(1);
         if evaluations <= MOST_EVALUATIONS {
             return Ok(());
         }

@@ -1,11 +1,10 @@
-//! Estimators, one a file. Pass one to [`Tape::sample_with`](crate::Tape::sample_with).
+//! Estimators, one a file. Alias one to [`Tape::sample_with`](crate::Tape::sample_with).
 //!
 //! Each is written with [`Estimator`](crate::extend::Estimator) and [`Site`](crate::extend::Site)
 //! alone, as yours can be. Different sites of one model may use different estimators.
 
 mod antithetic;
 mod arm;
-mod auto;
 mod choice;
 mod disarm;
 mod enumerate;
@@ -22,7 +21,6 @@ mod straight_through;
 
 pub use antithetic::Antithetic;
 pub use arm::Arm;
-pub use auto::Auto;
 pub use disarm::DisArm;
 pub use enumerate::Enumerate;
 pub use gumbel_softmax::GumbelSoftmax;
@@ -34,6 +32,8 @@ pub use reinmax::ReinMax;
 pub use relax::Relax;
 pub use score::{Score, ScoreWithBaseline};
 pub use straight_through::StraightThrough;
+
+pub use crate::tape::Auto;
 
 /// The most evaluations of the cost that one site may ask for. Each stays on the tape.
 const MOST_EVALUATIONS: usize = 10_000;

@@ -157,6 +157,11 @@ impl Parameter {
         Self { is_erratic: true, ..self }
     }
 
+    #[inline(always)]
+    pub(crate) fn allows(&self, x: f64) -> bool {
+        self.domain.holds(x)
+    }
+
     /// Its name in error messages.
     pub const fn name(&self) -> &'static str {
         self.name
@@ -175,7 +180,7 @@ impl Parameter {
 
 /// A domain that a node must lie in, kept so that a re-run raises the same error.
 #[derive(Clone, Copy)]
-pub(crate) struct Check {
+pub(crate) struct DomainCheck {
     pub node: NodeId,
     pub owner: &'static str,
     pub name: &'static str,
@@ -183,7 +188,12 @@ pub(crate) struct Check {
     pub line: Line,
 }
 
-impl Check {
+impl DomainCheck {
+    /// That `node` is allowed as this `parameter` of a distribution.
+    pub fn of(node: NodeId, owner: &'static str, parameter: &Parameter, line: Line) -> Self {
+        Self { node, owner, name: parameter.name, domain: parameter.domain, line }
+    }
+
     #[inline(always)]
     pub fn run(&self, value: &Value) -> Result<()> {
         match value.as_number() {
@@ -200,7 +210,7 @@ impl Check {
                 let (element, expected) =
                     (element_name(self.name, value, index), self.domain.expected());
                 let message = format!("{}: {element}; expected {expected}", self.owner);
-                Err(Error::new(ErrorKind::Domain, message).at(self.line))
+                Err(Error::new(ErrorKind::Domain, message).on_line(self.line))
             }
         }
     }

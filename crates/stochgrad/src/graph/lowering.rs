@@ -2,85 +2,77 @@
 
 use std::sync::Arc;
 
-use super::{Classes, Key, Line, NodeId, SiteId, SiteSet};
+use super::{ByNode, Cover, Key, Line, NodeId, Reach, SiteClasses, SiteId, SiteSet};
 
-/// Something that may lie downstream of a node. Each is witnessed by the earliest such thing.
-#[derive(Clone, Copy)]
-pub(crate) enum Mark {
-    /// A cost depends on the node.
-    Cost,
-    /// A read depends on the node. The witness is the read's index.
-    Seen,
-    /// A live path leads to a read. The witness is the read's index.
-    Read,
-    /// A live path leads to a jump.
-    Jump,
-    /// A live path leads to a jump that depends on a continuous site, to a black box, or to the edge
-    /// of a closed site's support, whose witness is that site's gate.
-    RandomJump,
-    /// A live path leads to a `stop_gradient` that a cost or a read depends on.
-    Cut,
-    /// A live path leads to a `stop_gradient` that a cost depends on.
-    CutCost,
-    /// A live path leads to a closed gate.
-    Closed,
+/// A tape's stochastic graph, turned into a deterministic one. Its memory outlives `reset`.
+#[derive(Default)]
+pub(crate) struct Lowering {
+    /// The highest order of derivative that it serves.
+    pub order: usize,
+    pub erratic: Erratic,
+    pub resolution: Resolution,
+    /// Empty until a pass asks for it.
+    pub credit: Credit,
+    /// The sites that need the cost that is credited to them, with that cost if there is any. It
+    /// broadcasts to the site's batch shape.
+    pub credited: Vec<(SiteId, Option<NodeId>)>,
+    pub additions: Additions,
+    /// From the second order on, the ops whose inputs sit exactly on a kink: the first of each line.
+    pub kinks: Vec<NodeId>,
+    /// At the start, and after each pass: the end of the tape, and the number of seeds.
+    pub progress: Vec<(NodeId, usize)>,
 }
 
-/// The marks of one node.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Reach([u32; 8]);
-
-impl Reach {
-    const ABSENT: u32 = u32::MAX;
-    pub const NOTHING: Self = Self([Self::ABSENT; 8]);
-
-    #[inline]
-    pub fn get(&self, mark: Mark) -> Option<u32> {
-        Some(self.0[mark as usize]).filter(|&witness| witness != Self::ABSENT)
+impl Lowering {
+    pub fn restart(&mut self, order: usize, erratic: Erratic) {
+        (self.order, self.erratic) = (order, erratic);
+        self.resolution.decisions.clear();
+        self.resolution.reach.clear();
+        self.credit.sets.clear();
+        self.credit.terms.clear();
+        self.credited.clear();
+        self.additions.seeds.clear();
+        self.additions.baselines.clear();
+        self.additions.fits.clear();
+        self.additions.updates.clear();
+        self.kinks.clear();
+        self.progress.clear();
     }
+}
 
-    #[inline]
-    pub fn node(&self, mark: Mark) -> Option<NodeId> {
-        self.get(mark).map(NodeId)
-    }
+/// What `Auto` does with a path whose slope may rest on very rare draws, as that of a mixture does.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Erratic {
+    #[default]
+    Score,
+    Follow,
+}
 
-    /// Whether a cost or a read depends on the node. Nothing else counts.
-    #[inline]
-    pub fn matters(&self) -> bool {
-        self.0[Mark::Cost as usize] & self.0[Mark::Seen as usize] != Self::ABSENT
-    }
+/// The gates of a tape.
+#[derive(Default)]
+pub(crate) struct Resolution {
+    /// By site.
+    pub decisions: Vec<Decision>,
+    /// By node; empty if the tape holds nothing that could end a live path.
+    pub reach: Vec<Reach>,
+}
 
+impl Resolution {
     #[inline]
-    pub fn add(&mut self, mark: Mark, witness: u32) {
-        self.0[mark as usize] = self.0[mark as usize].min(witness);
+    pub fn reach(&self, node: NodeId) -> Reach {
+        self.reach.get(node.index()).copied().unwrap_or(Reach::NOTHING)
     }
+}
 
-    #[inline]
-    #[must_use]
-    pub fn with(mut self, mark: Mark, witness: u32) -> Self {
-        self.add(mark, witness);
-        self
-    }
-
-    #[inline]
-    #[must_use]
-    pub fn without(mut self, mark: Mark) -> Self {
-        self.0[mark as usize] = Self::ABSENT;
-        self
-    }
-
-    /// What is left where a live path ends.
-    #[inline]
-    #[must_use]
-    pub fn dependence(mut self) -> Self {
-        self.0[Mark::Read as usize..].fill(Self::ABSENT);
-        self
-    }
-
-    #[inline]
-    pub fn merge(&mut self, other: &Self) {
-        self.0 = std::array::from_fn(|i| self.0[i].min(other.0[i]));
-    }
+/// What became of one site.
+#[derive(Clone, Copy)]
+pub(crate) struct Decision {
+    pub open: bool,
+    /// Whether the engine attaches the score term.
+    pub scored: bool,
+    pub reason: Reason,
+    /// A node with the derivatives of a closed site's log-probability, unless nothing needs them.
+    pub score: Option<NodeId>,
 }
 
 /// Why a gate is open or closed.
@@ -92,43 +84,41 @@ pub(crate) enum Reason {
     ShortPath,
     ErraticPath,
     Jump(NodeId),
-    Seen(usize),
+    /// The read with this index depends on the draw.
+    Seen(u32),
     Cut(NodeId),
     Forced,
 }
 
-/// What became of one site.
-#[derive(Clone, Copy)]
-pub(crate) struct Decision {
-    pub open: bool,
-    /// Whether the engine attaches the score term.
-    pub scored: bool,
-    pub reason: Reason,
-    /// What lies downstream of the gate.
-    pub reach: Reach,
-    /// The log-probability of a closed site's draw, unless nothing depends on the draw.
-    pub log_prob: Option<NodeId>,
-}
-
-/// The gates of a tape, for derivatives up to one order.
+/// Which sites can change which terms, element by element.
 #[derive(Default)]
-pub(crate) struct Resolution {
-    pub decisions: Vec<Decision>,
-    /// By node; empty if the tape holds nothing that could end a live path.
-    pub reach: Vec<Reach>,
+pub(crate) struct Credit {
+    pub classes: SiteClasses,
+    pub sets: Vec<SiteSet>,
+    /// The sites that each node depends on.
+    pub of_node: ByNode<SetId>,
+    /// By site: the earlier sites that its parameters depend on.
+    pub parents: Vec<SetId>,
+    /// The sites that the first `n` reads depend on, by `n`.
+    pub seen: Vec<SetId>,
+    pub terms: Vec<Term>,
+    /// Where the terms are summed on their way to the sites.
+    pub cover: Cover,
 }
 
-impl Resolution {
-    pub fn reach(&self, node: NodeId) -> Reach {
-        self.reach.get(node.index()).copied().unwrap_or(Reach::NOTHING)
+impl Credit {
+    #[inline]
+    pub fn set(&self, id: SetId) -> &SiteSet {
+        &self.sets[id.0 as usize]
     }
 }
 
-/// A number, or a scalar node that depends on no site.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Factor {
-    Number(f64),
-    Node(NodeId),
+/// A place in [`Credit::sets`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SetId(pub u32);
+
+impl SetId {
+    pub const EMPTY: Self = Self(0);
 }
 
 /// One piece of a cost: `factor` times the sum of the elements of `node`.
@@ -142,33 +132,22 @@ pub(crate) struct Term {
     pub sites: SetId,
 }
 
-/// A place in [`Credit::sets`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SetId(pub u32);
-
-impl SetId {
-    pub const EMPTY: Self = Self(0);
+/// A number, or a scalar node that depends on no site.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Factor {
+    Number(f64),
+    Node(NodeId),
 }
 
-/// Which sites can change which terms, element by element.
+/// What the passes and the estimators add.
 #[derive(Default)]
-pub(crate) struct Credit {
-    pub classes: Classes,
-    pub sets: Vec<SiteSet>,
-    /// By node: the sites that it depends on.
-    pub of_node: Vec<SetId>,
-    /// By site: the earlier sites that it depends on, which its baseline is credited to.
-    pub parents: Vec<SetId>,
-    /// The sites that the first `n` reads depend on, by `n`.
-    pub seen: Vec<SetId>,
-    pub terms: Vec<Term>,
-}
-
-impl Credit {
-    #[inline]
-    pub fn set(&self, id: SetId) -> &SiteSet {
-        &self.sets[id.0 as usize]
-    }
+pub(crate) struct Additions {
+    /// The sweep from these gives the first-order estimate.
+    pub seeds: Vec<Seed>,
+    /// In the order of the sites.
+    pub baselines: Vec<(SiteId, NodeId)>,
+    pub fits: Vec<Fit>,
+    pub updates: Vec<Update>,
 }
 
 /// Where a sweep starts: `node` gets the adjoint `weight`, broadcast, or else 1.
@@ -176,8 +155,35 @@ impl Credit {
 pub(crate) struct Seed {
     pub node: NodeId,
     pub weight: Option<NodeId>,
-    /// The site whose estimator planted it; a cost has none.
-    pub site: Option<SiteId>,
+    pub role: Role,
+}
+
+/// The part of the estimate that a seed stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Cost,
+    Score(SiteId),
+    /// It adds its gradient to the first-order estimate, and nothing to the cost.
+    Correction(SiteId),
+}
+
+impl Seed {
+    /// For the plain gradient of the sum of `node`.
+    #[inline]
+    pub fn cost(node: NodeId) -> Self {
+        Self { node, weight: None, role: Role::Cost }
+    }
+
+    pub fn correction(site: SiteId, node: NodeId, weight: Option<NodeId>) -> Self {
+        Self { node, weight, role: Role::Correction(site) }
+    }
+
+    pub fn site(&self) -> Option<SiteId> {
+        match self.role {
+            Role::Cost => None,
+            Role::Score(site) | Role::Correction(site) => Some(site),
+        }
+    }
 }
 
 /// A loss that trains a baseline or a control variate, and is no part of the expected cost.
@@ -195,29 +201,6 @@ pub(crate) struct Update {
     pub key: Key,
     pub decay: f64,
     pub node: NodeId,
-}
-
-/// What the estimators add to the tape.
-#[derive(Default)]
-pub(crate) struct Additions {
-    /// Each is worth 0, and adds its gradient to the estimate.
-    pub corrections: Vec<Seed>,
-    pub baselines: Vec<(SiteId, NodeId)>,
-    pub fits: Vec<Fit>,
-    pub updates: Vec<Update>,
-}
-
-/// A tape's stochastic graph, turned into a deterministic one.
-pub(crate) struct Lowering {
-    pub order: usize,
-    pub resolution: Resolution,
-    /// Empty if no site needs it.
-    pub credit: Credit,
-    pub additions: Additions,
-    /// The seeds of the first-order estimate: costs, score terms and corrections.
-    pub seeds: Vec<Seed>,
-    /// From the second order on, the ops whose inputs sit exactly on a kink: the first of each line.
-    pub kinks: Vec<NodeId>,
 }
 
 /// A surrogate, or a derivative of one.

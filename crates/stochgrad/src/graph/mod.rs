@@ -2,28 +2,39 @@
 
 mod averages;
 mod axes;
+mod cover;
 mod domain;
 mod lowering;
 mod names;
 mod node;
+mod nodes;
 mod noise;
-mod site;
+mod reach;
+mod refusal;
+mod shared;
 mod site_set;
 mod value;
+mod walk;
 mod ziggurat;
 
 pub use axes::Axes;
 pub use domain::{Domain, Parameter};
 pub use node::Smoothness;
 pub use noise::Rng;
+pub use refusal::Refusal;
 
 pub(crate) use averages::Averages;
 pub(crate) use axes::AxisMap;
-pub(crate) use domain::{Check, element_name};
+pub(crate) use cover::{Cover, Span};
+pub(crate) use domain::{DomainCheck, element_name};
 pub(crate) use lowering::*;
 pub(crate) use names::{NameId, Names};
-pub(crate) use node::{Edge, Flags, Kind, Line, Node, NodeId, Pass};
-pub(crate) use noise::{Key, Random, Source};
-pub(crate) use site::{Baseline, Cost, Read, Site, SiteId};
-pub(crate) use site_set::{Classes, Run, SiteSet};
-pub(crate) use value::{Value, with_tensor};
+pub(crate) use node::{Alias, Edge, Flags, Kind, NodeId, PointwiseId, SiteId};
+pub(crate) use nodes::{Graph, GraphLengths, Node, with_room};
+pub(crate) use noise::{Generator, Key, Random};
+pub(crate) use reach::{Mark, Reach};
+pub(crate) use shared::Shared;
+pub(crate) use site_set::{Run, SiteClasses, SiteSet};
+pub(crate) use stochgrad_tensor::Line;
+pub(crate) use value::{Precision, Value, with_tensor};
+pub(crate) use walk::{Backward, ByNode};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Key, NodeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct NameId(u32);
+pub(crate) struct NameId(pub(super) u32);
 
 #[derive(Clone)]
 pub(crate) struct Name {
@@ -28,7 +28,7 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, text: &str) -> NameId {
         // A loop draws under one name again and again, and need not hash it.
         let last = self.names.get(self.last as usize);
@@ -38,10 +38,19 @@ impl Names {
         NameId(self.last)
     }
 
+    /// The name of one more draw, and how many came before it.
+    #[inline(always)]
+    pub fn count_draw(&mut self, text: &str) -> (NameId, u32) {
+        let id = self.intern(text);
+        self[id].draws += 1;
+        (id, self[id].draws - 1)
+    }
+
     pub fn find(&self, text: &str) -> Option<&Name> {
         self.ids.get(text).map(|&id| &self[id])
     }
 
+    #[inline(never)]
     fn find_or_add(&mut self, text: &str) -> NameId {
         if let Some(&id) = self.ids.get(text) {
             return id;
@@ -58,15 +67,11 @@ impl Names {
         id
     }
 
-    /// Readies the names for the next replicate, after one that recorded `nodes` nodes.
-    pub fn reset(&mut self, nodes: usize) {
-        // A model that invents new names at each step must not grow without bound.
-        if self.names.len() > 2 * nodes + 64 {
+    /// Between replicates, so that a model that invents new names at each step does not grow for good.
+    pub fn forget_if_more_than(&mut self, most: usize) {
+        if self.names.len() > most {
             self.ids.clear();
             self.names.clear();
-        }
-        for name in &mut self.names {
-            (name.draws, name.param) = (0, None);
         }
     }
 }

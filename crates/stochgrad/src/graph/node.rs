@@ -1,14 +1,9 @@
-//! One entry of the tape.
+//! What a node is, and how it hangs on its inputs.
 
+use std::fmt;
 use std::ops::{BitAnd, BitOr, BitOrAssign};
-use std::panic::Location;
 
-use smallvec::SmallVec;
-
-use super::{Key, NameId, Random, SiteId, Value};
-
-/// A line of the user's code.
-pub(crate) type Line = &'static Location<'static>;
+use super::{Key, NameId, Precision};
 
 /// A node's place on the tape. Its inputs all have smaller places.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,42 +17,70 @@ impl NodeId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// The nodes from this one up to `end`.
+    #[inline]
+    pub fn until(self, end: Self) -> impl DoubleEndedIterator<Item = Self> {
+        (self.0..end.0).map(Self)
+    }
+
+    #[inline]
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
 }
 
-/// A node, where `Op` is the handle of an op's rule.
-#[derive(Clone)]
-pub(crate) struct Node<Op> {
-    pub kind: Kind<Op>,
-    pub inputs: SmallVec<[NodeId; 4]>,
-    pub value: Value,
-    pub line: Line,
-    /// The latest site that this node depends on, if it depends on any.
-    pub last_site: Option<SiteId>,
-    pub flags: Flags,
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.0)
+    }
 }
 
-#[derive(Clone)]
-pub(crate) enum Kind<Op> {
+/// A site's place in the order of drawing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SiteId(pub u32);
+
+impl SiteId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The number by which nodes know a built-in elementwise op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PointwiseId(pub u8);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
     Constant,
     Param(NameId),
     Input(NameId),
-    /// A moving average, which outlives `reset`.
-    Average(Key),
-    /// Noise. Its inputs are a sampler's parameters, and no derivative flows to them.
-    Random(Random),
-    Op(Op),
+    /// A site's moving average, which outlives `reset`.
+    Average(SiteId),
+    /// Standard normal noise, or else uniform.
+    Noise {
+        key: Key,
+        is_normal: bool,
+        mirrored: bool,
+    },
+    /// Noise from one of the tape's samplers. No derivative flows to its inputs.
+    Sampler(u32),
+    Pointwise(PointwiseId),
+    /// One of the tape's other ops.
+    Op(u32),
     /// Has the value of its first input, and changes only where the derivative goes.
-    Pass(Pass),
-    /// `f(g(u))` for `f` the inverse of `g`, with inputs `[u, g(u)]` and the value `u`, which is
+    Alias(Alias),
+    /// `f(g(u))` for `f` the inverse of `g`, with inputs `[u, g(u), ...]` and the value `u`, which is
     /// right even where `g(u)` has rounded to the edge of its range. The derivative goes straight to
     /// `u`, unless it is asked for at `g(u)` itself: then it takes the rule of `f`.
-    Shortcut(Op),
+    Shortcut(PointwiseId),
     /// The gate of a site, with inputs `[draw, parameters...]`.
     Sample(SiteId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pass {
+pub(crate) enum Alias {
     /// The derivative goes on unchanged.
     Identity,
     /// The user's `stop_gradient`.
@@ -94,27 +117,31 @@ pub(crate) enum Edge {
 }
 
 impl Edge {
-    /// Whether a derivative flows along it.
     #[inline]
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Smooth | Self::Kink)
-    }
-
-    /// This kind of edge, as a member of a set.
-    #[inline]
-    pub fn bit(self) -> u8 {
-        1 << self as u8
-    }
-}
-
-impl From<Smoothness> for Edge {
-    #[inline]
-    fn from(smoothness: Smoothness) -> Self {
+    pub const fn of(smoothness: Smoothness) -> Self {
         match smoothness {
             Smoothness::Smooth => Self::Smooth,
             Smoothness::Kink => Self::Kink,
             Smoothness::Jump | Smoothness::Unknown => Self::Jump,
         }
+    }
+
+    /// Whether a derivative flows along it.
+    #[inline]
+    pub const fn is_live(self) -> bool {
+        matches!(self, Self::Smooth | Self::Kink)
+    }
+
+    /// This kind of edge, as a member of a set.
+    #[inline]
+    pub const fn bit(self) -> u8 {
+        1 << self as u8
+    }
+
+    /// The flags that a node takes from an input along it.
+    #[inline]
+    pub const fn inherits(self) -> Flags {
+        Flags(Flags::RANDOM.0 | Flags::CONTINUOUS.0 | Flags::LIVE.when(self.is_live()).0)
     }
 }
 
@@ -124,25 +151,40 @@ pub(crate) struct Flags(u8);
 
 impl Flags {
     pub const NONE: Self = Self(0);
-    /// A parameter has a live path to it, if every gate that can open does.
-    pub const LIVE: Self = Self(1);
-    /// It depends on a continuous site, by edges or through a read.
-    pub const CONTINUOUS: Self = Self(2);
     /// It is computed in `f64`.
-    pub const WIDE: Self = Self(4);
+    pub const DOUBLE: Self = Self(1);
+    /// Its value has at least one axis.
+    pub const TENSOR: Self = Self(2);
+    /// A parameter has a live path to it, if every gate that can open does.
+    pub const LIVE: Self = Self(4);
+    /// It depends on a site, by edges.
+    pub const RANDOM: Self = Self(8);
+    /// It depends on a continuous site, by edges or through a read.
+    pub const CONTINUOUS: Self = Self(16);
     /// Its op holds data, and was made after a continuous draw was read, so may hold that draw.
-    pub const CAPTURES: Self = Self(8);
-    /// Its shape may follow a value, as that of a user's filter does.
-    pub const RAGGED: Self = Self(16);
+    pub const CAPTURES: Self = Self(32);
+    /// Its shape may follow a draw, as that of a user's filter does.
+    pub const RAGGED: Self = Self(64);
 
     #[inline]
-    pub fn has(self, flag: Self) -> bool {
-        self.0 & flag.0 != 0
+    pub fn of(precision: Precision) -> Self {
+        Self::DOUBLE.when(precision == Precision::Double)
     }
 
     #[inline]
-    pub fn when(self, condition: bool) -> Self {
-        Self(self.0 * u8::from(condition))
+    pub fn precision(self) -> Precision {
+        if self.has(Self::DOUBLE) { Precision::Double } else { Precision::Single }
+    }
+
+    /// Whether it has any of these.
+    #[inline]
+    pub fn has(self, flags: Self) -> bool {
+        self.0 & flags.0 != 0
+    }
+
+    #[inline]
+    pub const fn when(self, condition: bool) -> Self {
+        Self(self.0 * condition as u8)
     }
 }
 

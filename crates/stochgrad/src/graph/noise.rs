@@ -3,14 +3,15 @@
 //! threads, on estimators, or on how many bits any other element used.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use rand::TryRng;
 use rand_distr::Distribution;
 use smallvec::SmallVec;
 use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
-use super::Value;
 use super::ziggurat::{ZIGGURAT, open_unit};
+use super::{Precision, Value};
 
 /// Steps between elements, and between the words of one element: odd, and far from any simple ratio.
 const ELEMENT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -118,6 +119,12 @@ impl Rng {
         open_unit(if self.mirrored { !bits } else { bits })
     }
 
+    /// A uniform number that stays below 1 in this precision.
+    #[inline(always)]
+    pub(crate) fn uniform_in(&mut self, precision: Precision) -> f64 {
+        below_one(self.uniform(), precision)
+    }
+
     /// A standard normal number.
     #[inline(always)]
     pub fn normal(&mut self) -> f64 {
@@ -138,57 +145,67 @@ impl Rng {
 
 /// Keeps a uniform number below 1 once it is rounded to `f32`.
 #[inline(always)]
-fn below_one(u: f64, wide: bool) -> f64 {
+fn below_one(u: f64, precision: Precision) -> f64 {
     const TOP: f64 = 1.0 - f32::EPSILON as f64 / 2.0;
-    if wide || u < TOP { u } else { TOP }
+    if precision == Precision::Double || u < TOP { u } else { TOP }
 }
 
 /// Draws one number, given one element of each parameter.
-pub(crate) type Sampler = fn(&[f64], &mut Rng) -> f64;
+type Sampler = dyn Fn(&[f64], &mut Rng) -> f64 + Send + Sync;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Source {
+#[derive(Clone)]
+pub(crate) enum Generator {
     Normal,
     Uniform,
-    Sampler(Sampler),
+    Function(fn(&[f64], &mut Rng) -> f64),
+    Closure(Arc<Sampler>),
+}
+
+impl Generator {
+    #[inline(always)]
+    pub fn number(&self, rng: &mut Rng, parameters: &[f64], precision: Precision) -> f64 {
+        match self {
+            Self::Normal => rng.normal(),
+            Self::Uniform => rng.uniform_in(precision),
+            Self::Function(sampler) => sampler(parameters, rng),
+            Self::Closure(sampler) => sampler(parameters, rng),
+        }
+    }
 }
 
 /// A node of noise, which any replicate can draw.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub(crate) struct Random {
-    pub source: Source,
+    pub generator: Generator,
     pub key: Key,
     pub mirrored: bool,
 }
 
 impl Random {
+    /// The draw of a scalar.
     #[inline(always)]
-    pub fn number(&self, rng: &mut Rng, parameters: &[f64], wide: bool) -> f64 {
-        match self.source {
-            Source::Normal => rng.normal(),
-            Source::Uniform => below_one(rng.uniform(), wide),
-            Source::Sampler(sampler) => sampler(parameters, rng),
-        }
+    pub fn number(&self, replicate: Key, parameters: &[f64], precision: Precision) -> f64 {
+        let mut rng = replicate.join(self.key).stream(0, self.mirrored);
+        precision.round(self.generator.number(&mut rng, parameters, precision))
     }
 
-    #[inline]
     pub fn draw(
         &self,
         replicate: Key,
         shape: &[usize],
-        inputs: &[&Value],
-        wide: bool,
+        inputs: &[Value],
+        precision: Precision,
     ) -> Result<Value> {
-        let key = replicate.join(self.key);
-        if shape.is_empty() && inputs.iter().all(|input| input.as_number().is_some()) {
-            let parameters: SmallVec<[f64; 4]> = inputs.iter().map(|input| input.get(0)).collect();
-            let x = self.number(&mut key.stream(0, self.mirrored), &parameters, wide);
-            return Ok(Value::number(x, wide));
+        if shape.is_empty() && inputs.is_empty() {
+            return Ok(Value::scalar(self.number(replicate, &[], precision)));
         }
-        if wide {
-            self.fill::<f64>(key, shape, inputs)
-        } else {
-            self.fill::<f32>(key, shape, inputs)
+        let parameters: Option<SmallVec<[f64; 4]>> = inputs.iter().map(Value::as_number).collect();
+        match (parameters.filter(|_| shape.is_empty()), precision) {
+            (Some(parameters), _) => {
+                Ok(Value::scalar(self.number(replicate, &parameters, precision)))
+            }
+            (None, Precision::Single) => self.fill::<f32>(replicate.join(self.key), shape, inputs),
+            (None, Precision::Double) => self.fill::<f64>(replicate.join(self.key), shape, inputs),
         }
     }
 
@@ -202,10 +219,10 @@ impl Random {
         Ok(Value::Double(out))
     }
 
-    fn fill<T: Float>(&self, key: Key, shape: &[usize], inputs: &[&Value]) -> Result<Value> {
+    fn fill<T: Float>(&self, key: Key, shape: &[usize], inputs: &[Value]) -> Result<Value> {
         let tensors: SmallVec<[Tensor<T>; 4]> = inputs.iter().map(|input| input.tensor()).collect();
         let tensors: SmallVec<[&Tensor<T>; 4]> = tensors.iter().collect();
-        let nanos = if matches!(self.source, Source::Sampler(_)) { 30.0 } else { 2.0 };
+        let nanos = if inputs.is_empty() { 2.0 } else { 30.0 };
         let block = |first: usize, out: &mut [T], inputs: &[&[T]]| {
             self.fill_from(key.streams(first, self.mirrored), out, inputs);
         };
@@ -220,23 +237,23 @@ impl Random {
         out: &mut [T],
         inputs: &[&[T]],
     ) {
-        match self.source {
-            Source::Uniform => kernel::vectorized(
+        match &self.generator {
+            Generator::Uniform => kernel::vectorized(
                 #[inline(always)]
                 || {
                     for (out, mut rng) in out.iter_mut().zip(streams) {
-                        *out = T::from_f64(below_one(rng.uniform(), size_of::<T>() == 8));
+                        *out = T::from_f64(rng.uniform_in(Precision::of::<T>()));
                     }
                 },
             ),
-            Source::Normal => fill_normal(streams, self.mirrored, out),
-            Source::Sampler(sampler) => {
+            Generator::Normal => fill_normal(streams, self.mirrored, out),
+            sampler => {
                 let mut parameters: SmallVec<[f64; 4]> = inputs.iter().map(|_| 0.0).collect();
                 for (i, (out, mut rng)) in out.iter_mut().zip(streams).enumerate() {
                     for (parameter, input) in parameters.iter_mut().zip(inputs) {
                         *parameter = input[i].to_f64();
                     }
-                    *out = T::from_f64(sampler(&parameters, &mut rng));
+                    *out = T::from_f64(sampler.number(&mut rng, &parameters, Precision::Double));
                 }
             }
         }
@@ -285,7 +302,7 @@ mod tests {
         for bits in [0, u64::MAX] {
             let u = open_unit(bits);
             assert!((-(-u.ln()).ln()).is_finite());
-            assert!((-(-(below_one(u, false) as f32).ln()).ln()).is_finite());
+            assert!((-(-(below_one(u, Precision::Single) as f32).ln()).ln()).is_finite());
         }
     }
 

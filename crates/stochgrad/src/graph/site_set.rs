@@ -14,43 +14,56 @@ const MOST_RUNS: usize = 16;
 
 /// The sites, grouped by batch shape: only sites of one shape can share an axis map.
 #[derive(Default)]
-pub(crate) struct Classes {
+pub(crate) struct SiteClasses {
     by_shape: FxHashMap<Shape, u32>,
-    members: SmallVec<[Vec<SiteId>; 1]>,
+    members: Vec<Vec<SiteId>>,
     /// Each site's class, and its place among the members.
     places: Vec<(u32, u32)>,
 }
 
-impl Classes {
+impl SiteClasses {
     /// The class that holds every site, in order, with no axes.
     pub const ALL: u32 = u32::MAX;
 
-    pub fn with_capacity(sites: usize) -> Self {
-        let mut members = SmallVec::new();
-        members.push(Vec::with_capacity(sites));
-        Self { by_shape: FxHashMap::default(), members, places: Vec::with_capacity(sites) }
+    /// Sorts the sites, in order, by these batch shapes.
+    pub fn refill<'a>(&mut self, batches: impl Iterator<Item = &'a [usize]>) {
+        self.by_shape.clear();
+        self.places.clear();
+        self.members.resize(1, Vec::new());
+        self.members[0].clear();
+        for (site, batch) in (0..).map(SiteId).zip(batches) {
+            let fresh = self.members.len() as u32;
+            let class = if batch.is_empty() {
+                0
+            } else {
+                *self.by_shape.entry(batch.into()).or_insert(fresh)
+            };
+            if class == fresh {
+                self.members.push(Vec::new());
+            }
+            let members = &mut self.members[class as usize];
+            self.places.push((class, members.len() as u32));
+            members.push(site);
+        }
     }
 
-    /// Adds the next site, and gives the run that holds it alone.
+    /// Whether any site has a batch.
     #[inline]
-    pub fn push(&mut self, batch: &[usize]) -> Run {
-        let fresh = self.members.len() as u32;
-        let class =
-            if batch.is_empty() { 0 } else { *self.by_shape.entry(batch.into()).or_insert(fresh) };
-        if class == fresh {
-            self.members.push(Vec::new());
-        }
-        let members = &mut self.members[class as usize];
-        let start = members.len() as u32;
-        members.push(SiteId::new(self.places.len()));
-        self.places.push((class, start));
+    pub fn has_axes(&self) -> bool {
+        self.members.len() > 1
+    }
+
+    /// The run that holds one site, aligned with itself.
+    #[inline]
+    pub fn alone(&self, site: SiteId, batch: &[usize]) -> Run {
+        let (class, start) = self.places[site.index()];
         Run { class, start, end: start + 1, map: AxisMap::identity(batch) }
     }
 
     #[inline]
     pub fn member(&self, class: u32, place: u32) -> SiteId {
         match class {
-            Self::ALL => SiteId::new(place as usize),
+            Self::ALL => SiteId(place),
             _ => self.members[class as usize][place as usize],
         }
     }
@@ -79,18 +92,18 @@ impl SiteSet {
     }
 
     pub fn runs(&self) -> impl Iterator<Item = Run> {
-        let first = Run { class: Classes::ALL, start: 0, end: self.before, map: AxisMap::NONE };
+        let first = Run { class: SiteClasses::ALL, start: 0, end: self.before, map: AxisMap::NONE };
         (self.before > 0).then_some(first).into_iter().chain(self.runs.iter().copied())
     }
 
-    pub fn members(&self, classes: &Classes) -> impl Iterator<Item = (SiteId, AxisMap)> {
+    pub fn members(&self, classes: &SiteClasses) -> impl Iterator<Item = (SiteId, AxisMap)> {
         self.runs().flat_map(move |run| {
             (run.start..run.end).map(move |place| (classes.member(run.class, place), run.map))
         })
     }
 
     /// How `site` is aligned, if it is in the set.
-    pub fn find(&self, site: SiteId, classes: &Classes) -> Option<AxisMap> {
+    pub fn find(&self, site: SiteId, classes: &SiteClasses) -> Option<AxisMap> {
         if site.index() < self.before as usize {
             return Some(AxisMap::NONE);
         }
@@ -105,7 +118,7 @@ impl SiteSet {
     }
 
     /// The same sites, seen from the output of an op that sends axes to `target`.
-    pub fn through(&self, target: impl Fn(usize) -> Option<usize>, classes: &Classes) -> Self {
+    pub fn through(&self, target: impl Fn(usize) -> Option<usize>, classes: &SiteClasses) -> Self {
         let mut set = Self { before: self.before, runs: SmallVec::new() };
         for run in &self.runs {
             set.push(Run { map: run.map.then(&target), ..*run }, classes);
@@ -113,19 +126,17 @@ impl SiteSet {
         set
     }
 
-    /// The sites of both sets. One that is in both keeps the alignments that they agree on.
+    /// The union, if it is one run that `other` lengthens, as each step of a chain or a loop does.
     #[inline(always)]
-    pub fn union(&self, other: &Self, classes: &Classes) -> Self {
-        // A chain or a loop adds one site at a time to a single run.
-        if let ([a], [b], 0) = (&self.runs[..], &other.runs[..], self.before | other.before)
-            && (a.class, a.end, a.map) == (b.class, b.start, b.map)
-        {
-            return Self::of(Run { end: b.end, ..*a });
-        }
-        self.merge(other, classes)
+    pub fn continued_by(&self, other: &Self) -> Option<Run> {
+        let ([a], [b], 0) = (&self.runs[..], &other.runs[..], self.before | other.before) else {
+            return None;
+        };
+        ((a.class, a.end, a.map) == (b.class, b.start, b.map)).then_some(Run { end: b.end, ..*a })
     }
 
-    fn merge(&self, other: &Self, classes: &Classes) -> Self {
+    /// The sites of both sets. One that is in both keeps the alignments that they agree on.
+    pub fn union(&self, other: &Self, classes: &SiteClasses) -> Self {
         let mut set = Self { before: self.before.max(other.before), runs: SmallVec::new() };
         let (mut left, mut right) = (Cursor::new(&self.runs), Cursor::new(&other.runs));
         loop {
@@ -155,7 +166,7 @@ impl SiteSet {
     }
 
     /// Appends a run that sorts after all the others.
-    fn push(&mut self, mut run: Run, classes: &Classes) {
+    fn push(&mut self, mut run: Run, classes: &SiteClasses) {
         if self.before > 0 {
             let members = &classes.members[run.class as usize];
             let covered = members.partition_point(|site| site.index() < self.before as usize);
@@ -171,7 +182,7 @@ impl SiteSet {
     }
 
     /// Drops at least one run: by closing the least harmful gap, or else by growing `before`.
-    fn coarsen(&mut self, classes: &Classes) {
+    fn coarsen(&mut self, classes: &SiteClasses) {
         let runs = &mut self.runs;
         let neighbours = (1..runs.len()).filter(|&i| runs[i - 1].class == runs[i].class);
         let harm = |&i: &usize| (runs[i - 1].map != runs[i].map, runs[i].start - runs[i - 1].end);
@@ -224,9 +235,11 @@ mod tests {
         for seed in 0..200 {
             let mut rng = Key::of_seed(seed).stream(0, false);
             let mut pick = |n: u64| (rng.bits() % n) as usize;
-            let mut classes = Classes::with_capacity(0);
-            let shapes = 1 + seed % 40;
-            let runs: Vec<Run> = (0..120).map(|_| classes.push(&[2, 2 + pick(shapes)])).collect();
+            let mut classes = SiteClasses::default();
+            let shapes: Vec<_> = (0..120).map(|_| [2, 2 + pick(1 + seed % 40)]).collect();
+            classes.refill(shapes.iter().map(|shape| &shape[..]));
+            let runs: Vec<Run> =
+                (0..).zip(&shapes).map(|(i, shape)| classes.alone(SiteId(i), shape)).collect();
             let mut sets = [SiteSet::default(), SiteSet::default()];
             let mut exact = BTreeMap::new();
             for _ in 0..70 {

@@ -1,17 +1,39 @@
-//! A tensor of either width.
+//! A tensor of either precision.
 //!
-//! The engine is not generic over the width, so it is compiled once, and one rule serves both.
+//! The engine is not generic over the precision, so it is compiled once, and one rule serves both.
 
 use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
-/// The value of a node or of an adjoint. A scalar is always `Double`, rounded if its node is narrow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Precision {
+    Single,
+    Double,
+}
+
+impl Precision {
+    pub fn of<T: Float>() -> Self {
+        if size_of::<T>() == 8 { Self::Double } else { Self::Single }
+    }
+
+    #[inline(always)]
+    pub fn round(self, x: f64) -> f64 {
+        // A branch that is predicted keeps the conversion off the path that a chain of scalars waits on.
+        #[cold]
+        fn single(x: f64) -> f64 {
+            f64::from(x as f32)
+        }
+        if self == Self::Double { x } else { single(x) }
+    }
+}
+
+/// The value of a node or of an adjoint. A scalar is always `Double`, rounded to its node's precision.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Single(Tensor<f32>),
     Double(Tensor<f64>),
 }
 
-/// Runs one expression on the tensor inside a [`Value`], whatever its width.
+/// Runs one expression on the tensor inside a [`Value`], whatever its precision.
 macro_rules! with_tensor {
     ($value:expr, |$tensor:ident| $body:expr) => {
         match $value {
@@ -27,8 +49,15 @@ impl Value {
     pub const NOTHING: Self = Self::Double(Tensor::scalar(0.0));
 
     #[inline]
-    pub fn number(x: f64, wide: bool) -> Self {
-        Self::Double(Tensor::scalar(if wide { x } else { f64::from(x as f32) }))
+    pub fn scalar(x: f64) -> Self {
+        Self::Double(Tensor::scalar(x))
+    }
+
+    pub fn zeros(shape: &[usize], precision: Precision) -> Result<Self> {
+        match precision {
+            Precision::Single => Tensor::<f32>::zeros(shape).map(Self::of),
+            Precision::Double => Tensor::<f64>::zeros(shape).map(Self::of),
+        }
     }
 
     pub fn of<T: Float>(tensor: Tensor<T>) -> Self {
@@ -52,11 +81,11 @@ impl Value {
     }
 
     #[inline]
-    pub fn into_width(self, wide: bool) -> Self {
-        match (&self, self.as_number()) {
-            (_, Some(x)) => Self::number(x, wide),
-            (Self::Single(tensor), _) if wide => Self::Double(tensor.cast()),
-            (Self::Double(tensor), _) if !wide => Self::Single(tensor.cast()),
+    pub fn into_precision(self, precision: Precision) -> Self {
+        match (&self, self.as_number(), precision) {
+            (_, Some(x), _) => Self::scalar(precision.round(x)),
+            (Self::Single(tensor), _, Precision::Double) => Self::Double(tensor.cast()),
+            (Self::Double(tensor), _, Precision::Single) => Self::Single(tensor.cast()),
             _ => self,
         }
     }

@@ -1,15 +1,15 @@
 //! Derivatives that are recorded on the tape: of a surrogate, or plain ones.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use stochgrad_tensor::{Error, ErrorKind, Float, Result};
+use stochgrad_tensor::{Float, Result};
 
 use super::faults::Faults;
 use super::lower;
-use crate::graph::{Derived, Line, Lowering, NodeId, Pass, Seed, SiteId};
-use crate::sweep::{self, Routes};
-use crate::tape::{Core, Kind, Recording, Scope, Tape, Var};
+use crate::analysis::{black_box_on_path, undecided_gate_on_path};
+use crate::graph::{Alias, ByNode, Derived, Flags, Kind, Line, Lowering, NodeId, Refusal, SiteId};
+use crate::sweep;
+use crate::tape::{Core, PathOrder, Recording, Tape, Var};
 
 impl<T: Float> Tape<T> {
     /// The derivative of the sum of `y` in each of `xs`, recorded on the tape, so it can be used in a
@@ -20,184 +20,135 @@ impl<T: Float> Tape<T> {
     #[track_caller]
     pub fn grad<'t>(&'t self, y: Var<'t, T>, xs: &[Var<'t, T>]) -> Result<Vec<Var<'t, T>>> {
         let core = &self.core;
-        let (line, y, mut targets) =
-            (core.line(), core.own(y.into()).id, Vec::with_capacity(xs.len()));
-        for &x in xs {
-            targets.push(core.own(x.into()).id);
-        }
-        Ok(grad(core, y, &targets, line)?.into_iter().map(Var::typed).collect())
+        core.on_line(core.line(), || {
+            let targets: Vec<NodeId> = xs.iter().map(|&x| core.own(x.into()).id).collect();
+            Ok(grad(core.own(y.into()), &targets)?.into_iter().map(Var::typed).collect())
+        })
     }
 }
 
-pub(super) fn grad<'t>(
-    core: &'t Core,
-    y: NodeId,
-    targets: &[NodeId],
-    line: Line,
-) -> Result<Vec<Var<'t>>> {
+pub(super) fn grad<'t>(y: Var<'t>, targets: &[NodeId]) -> Result<Vec<Var<'t>>> {
+    let (core, line) = (y.core, y.core.line());
     core.status()?;
-    let origin = origin(&core.recording(), y).map_err(|error| error.at(line))?;
+    let origin = origin(&core.recording(), y.id, line)?;
     let lowering = match origin {
-        Some(Derived { order, depth, .. }) if depth >= order => {
-            let message = format!(
-                "derivative {} of a surrogate of order {order}, which is unbiased only that far. Ask for `surrogate({})`",
-                depth + 1,
-                depth + 1,
-            );
-            return Err(Error::new(ErrorKind::Bias, message).at(line));
-        }
-        Some(Derived { order, .. }) => {
-            let (lowering, recording) = (lower(core, order, line)?, core.recording());
-            // The checks of lowering were for parameters, and a target may be any node.
-            for &target in
-                targets.iter().filter(|&&target| !matches!(recording[target].kind, Kind::Sample(_)))
-            {
-                Faults(&recording).expect_differentiable(
-                    target,
-                    &lowering.resolution.reach(target),
-                    order,
-                )?;
-            }
-            Some(lowering)
-        }
-        None => {
-            expect_no_black_box(&core.recording(), y, targets)?;
-            plain_gates(&core.recording(), y, targets).map_err(|error| error.at(line))?
-        }
+        Some(origin) => Some(gates_of_surrogate(core, origin, targets)?),
+        None => plain_gates(core, y.id, targets)?,
     };
     let gates = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
-    let routes = Routes::to_nodes(&core.recording(), gates, targets, y);
-    let adjoints = core.within(Scope { line: Some(line), ..core.scope() }, || {
-        let adjoints =
-            sweep::record(core, &routes, &[Seed { node: y, weight: None, site: None }], targets)?;
-        Ok::<Vec<_>, Error>(
-            adjoints.into_iter().map(|adjoint| adjoint.pass(Pass::Identity)).collect(),
-        )
-    })?;
-    core.status()?;
-    if let Some(origin) = origin {
-        let derived = adjoints.iter().map(|adjoint| Derived {
-            node: adjoint.id,
-            depth: origin.depth + 1,
-            ..origin
-        });
-        core.recording_mut().derived.extend(derived);
+    let mut adjoints = sweep::grad(y, gates, targets)?;
+    for adjoint in &mut adjoints {
+        // A node of its own, since the adjoint may be one that has other uses.
+        *adjoint = adjoint.alias(Alias::Identity);
+        if let Some(origin) = origin {
+            core.add_derived(Derived { node: adjoint.id, depth: origin.depth + 1, ..origin });
+        }
     }
-    Ok(adjoints)
+    core.status().map(|()| adjoints)
+}
+
+/// The gates for one more derivative of a surrogate.
+fn gates_of_surrogate(core: &Core, origin: Derived, targets: &[NodeId]) -> Result<Arc<Lowering>> {
+    let (order, next) = (origin.order, origin.depth + 1);
+    if next > order {
+        let message = format!(
+            "derivative {next} of a surrogate of order {order}, which is unbiased only that far. Ask \
+             for `surrogate({next})`"
+        );
+        return Err(Refusal::Order.error(core.line(), message));
+    }
+    let (lowering, recording) = (lower(core, order, core.line())?, core.recording());
+    // The checks of lowering were for parameters, and a target may be any node.
+    for &target in
+        targets.iter().filter(|&&target| !matches!(recording.kind(target), Kind::Sample(_)))
+    {
+        Faults(&recording).expect_differentiable(
+            target,
+            &lowering.resolution.reach(target),
+            order,
+        )?;
+    }
+    Ok(lowering)
+}
+
+/// The gates for a plain derivative. It may cross only one that the latest lowering has opened.
+fn plain_gates(core: &Core, y: NodeId, targets: &[NodeId]) -> Result<Option<Arc<Lowering>>> {
+    let (recording, lowering) = (core.recording(), core.lowerings.borrow().last().cloned());
+    if let Some((target, op)) = black_box_on_path(&recording, y, targets) {
+        return Err(Faults(&recording).source_enters_black_box(target, op));
+    }
+    let gates = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
+    let is_open = |site: SiteId| {
+        gates.get(site.index()).is_some_and(|gate| gate.open)
+            && recording[site].path == PathOrder::Any
+    };
+    let Some(site) = undecided_gate_on_path(&recording, y, targets, is_open) else {
+        return Ok(lowering);
+    };
+    let message = format!(
+        "grad: the derivative crosses the draw of {}, and what that needs depends on all that is \
+         downstream. Declare the costs and differentiate `surrogate(order)`, or call `backward`",
+        Faults(&recording).site(site),
+    );
+    Err(Refusal::Grad.error(core.line(), message))
+}
+
+/// What a node has to do with surrogates.
+#[derive(Clone, Copy, Default)]
+enum Origin {
+    #[default]
+    None,
+    /// It is linear in surrogates and their derivatives, of which this is the deepest.
+    Linear(Derived),
+    /// It depends on this node, whose mean is no function of the expected cost, for this reason.
+    Spoiled(NodeId, &'static str),
 }
 
 /// The surrogate that `y` comes from, and how often it has been differentiated.
 ///
 /// An expectation commutes only with linear maps that hold no draw, so anything else is refused.
-fn origin(recording: &Recording, y: NodeId) -> Result<Option<Derived>> {
-    let Some(first) = recording.derived.first() else { return Ok(None) };
-    let tag = |node| {
-        recording
-            .derived
-            .binary_search_by_key(&node, |derived| derived.node)
-            .ok()
-            .map(|i| recording.derived[i])
-    };
-    let (mut between, mut waiting) = (Vec::new(), BTreeSet::from([y]));
-    let mut origins = BTreeMap::new();
-    while let Some(node) = waiting.pop_last().filter(|&node| node >= first.node) {
-        match tag(node) {
-            Some(derived) => _ = origins.insert(node, derived),
-            None => {
-                waiting.extend(&recording[node].inputs);
-                between.push(node);
-            }
+fn origin(recording: &Recording, y: NodeId, line: Line) -> Result<Option<Derived>> {
+    let Some(first) = recording.derived().first() else { return Ok(None) };
+    let mut tagged = recording.derived().iter().peekable();
+    let origins = ByNode::forward(first.node..y.next(), |id, known| {
+        let tag = tagged.next_if(|derived| derived.node == id);
+        tag.map_or_else(|| inherited_origin(recording, known, id), |&tag| Origin::Linear(tag))
+    });
+    match origins.of(y) {
+        Origin::None => Ok(None),
+        Origin::Linear(derived) => Ok(Some(derived)),
+        Origin::Spoiled(id, problem) => {
+            let message =
+                format!("grad: {} at {} {problem}", recording.describe(id), recording.line(id));
+            Err(Refusal::Grad.error(line, message))
         }
-    }
-    for &id in between.iter().rev() {
-        let node = &recording[id];
-        let sources: Vec<Derived> =
-            node.inputs.iter().filter_map(|input| origins.get(input)).copied().collect();
-        let Some(&deepest) = sources.iter().max_by_key(|source| source.depth) else { continue };
-        let varying: Vec<bool> =
-            node.inputs.iter().map(|input| origins.contains_key(input)).collect();
-        let holds_draw = node
-            .inputs
-            .iter()
-            .zip(&varying)
-            .any(|(&input, &varies)| !varies && recording[input].last_site.is_some());
-        let is_linear = matches!(node.kind, Kind::Pass(_))
-            || node.rule().is_some_and(|rule| rule.is_linear(&varying));
-        let problem = if sources.iter().any(|source| source.order != deepest.order) {
-            "mixes surrogates of different orders, whose gates may differ. Use one surrogate, of the higher order"
-        } else if !recording.sites.is_empty() && (holds_draw || !is_linear) {
-            "is not linear in the surrogate with fixed coefficients, so its mean is not that function of the expected \
-             cost. Declare the whole objective as a cost; for a square, multiply the costs of two independent draws"
-        } else {
-            origins.insert(id, deepest);
-            continue;
-        };
-        let message =
-            format!("grad: {} at {} {problem}", recording.describe(id), super::place(node.line));
-        return Err(Error::new(ErrorKind::Bias, message));
-    }
-    Ok(origins.get(&y).copied())
-}
-
-/// Refuses a plain derivative whose path runs through an op of unknown smoothness.
-fn expect_no_black_box(recording: &Recording, y: NodeId, targets: &[NodeId]) -> Result<()> {
-    let start = targets.iter().fold(y, |start, &target| start.min(target)).index();
-    // By node: whether a path leads from it to `y`, and through which black box.
-    let mut paths: Vec<Option<Option<NodeId>>> = vec![None; y.index() + 1 - start];
-    paths[y.index() - start] = Some(None);
-    for (place, node) in recording.nodes[start..=y.index()].iter().enumerate().rev() {
-        let Some(through) = paths[place] else { continue };
-        for (position, input) in node.inputs.iter().enumerate() {
-            let own = node.is_black_box_in(position).then_some(NodeId((start + place) as u32));
-            if let Some(input) = input.index().checked_sub(start)
-                && (own.is_some() || recording.edge(&node.kind, position).is_live())
-            {
-                paths[input] = paths[input].max(Some(own.or(through)));
-            }
-        }
-    }
-    let lost = |&target: &NodeId| Some((target, (*paths.get(target.index() - start)?)??));
-    match targets.iter().find_map(lost) {
-        Some((target, op)) => Err(Faults(recording).source_enters_black_box(target, op)),
-        None => Ok(()),
     }
 }
 
-/// The gates for a plain derivative. It may cross only one that the latest lowering has opened.
-fn plain_gates(
-    recording: &Recording,
-    y: NodeId,
-    targets: &[NodeId],
-) -> Result<Option<Arc<Lowering>>> {
-    let lowering = recording.lowerings.last().cloned();
-    let is_open = |site: SiteId| {
-        let decision =
-            lowering.as_ref().and_then(|lowering| lowering.resolution.decisions.get(site.index()));
-        decision.is_some_and(|decision| decision.open) && recording[site].path_order == usize::MAX
-    };
-    let start = targets.iter().fold(y, |start, &target| start.min(target)).index();
-    // By node: whether it depends on a target, and through which gate that is not open.
-    let mut states: Vec<Option<Option<SiteId>>> = vec![None; y.index() + 1 - start];
-    for target in targets.iter().filter(|&&target| target <= y) {
-        states[target.index() - start] = Some(None);
+fn inherited_origin(recording: &Recording, known: &ByNode<Origin>, id: NodeId) -> Origin {
+    const MIXED: &str = "mixes surrogates of different orders, whose gates may differ. Use one \
+                         surrogate, of the higher order";
+    const NONLINEAR: &str = "is not linear in the surrogate with fixed coefficients, so its mean is not \
+                             that function of the expected cost. Declare the whole objective as a cost; \
+                             for a square, multiply the costs of two independent draws";
+    let (mut deepest, mut holds_draw) = (None::<Derived>, false);
+    for &input in recording.inputs(id) {
+        match (known.of(input), deepest) {
+            (Origin::None, _) => holds_draw |= recording.flags(input).has(Flags::RANDOM),
+            (spoiled @ Origin::Spoiled(..), _) => return spoiled,
+            (Origin::Linear(a), Some(b)) if a.order != b.order => {
+                return Origin::Spoiled(id, MIXED);
+            }
+            (Origin::Linear(a), b) => deepest = b.filter(|b| b.depth > a.depth).or(Some(a)),
+        }
     }
-    for (place, node) in recording.nodes[start..=y.index()].iter().enumerate() {
-        let inherited = node
-            .inputs
-            .iter()
-            .filter_map(|input| *states.get(input.index().checked_sub(start)?)?)
-            .max();
-        let state = match (inherited, &node.kind) {
-            (Some(None), Kind::Sample(site)) if !is_open(*site) => Some(Some(*site)),
-            _ => inherited,
-        };
-        states[place] = states[place].max(state);
+    let Some(deepest) = deepest else { return Origin::None };
+    let varies = |&input: &NodeId| matches!(known.of(input), Origin::Linear(_));
+    let varying: Vec<bool> = recording.inputs(id).iter().map(varies).collect();
+    let is_linear = matches!(recording.kind(id), Kind::Alias(_))
+        || recording.rule(id).is_some_and(|rule| rule.is_linear(&varying));
+    match recording.model().sites.is_empty() || (is_linear && !holds_draw) {
+        true => Origin::Linear(deepest),
+        false => Origin::Spoiled(id, NONLINEAR),
     }
-    let Some(Some(site)) = states[y.index() - start] else { return Ok(lowering) };
-    let message = format!(
-        "grad: the derivative crosses the draw of {}, and what that needs depends on all that is downstream. Declare \
-         the costs and differentiate `surrogate(order)`, or call `backward`",
-        Faults(recording).site(site),
-    );
-    Err(Error::new(ErrorKind::Bias, message))
 }

@@ -1,5 +1,6 @@
 //! Second derivatives of the expected cost.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
@@ -7,16 +8,16 @@ use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 use super::grad::grad;
 use super::lower;
 use super::surrogate::surrogate;
-use crate::graph::{Line, Lowering, NodeId, Seed, Value};
+use crate::graph::{Kind, Line, Lowering, NodeId, Seed, Value};
 use crate::sweep::{Gradients, Hessian};
-use crate::tape::{Kind, Params, Tape, Var};
+use crate::tape::{Params, Tape, Var};
 
 /// The most elements of parameters whose Hessian is formed whole.
 const MOST_ELEMENTS: usize = 4096;
 
 /// The gradient of the second-order surrogate, on the tape.
 struct Slopes<'t, T: Float> {
-    lowering: Arc<Lowering>,
+    lowering: &'t Lowering,
     surrogate: Var<'t>,
     by_name: Vec<(Arc<str>, Var<'t>)>,
     tape: &'t Tape<T>,
@@ -45,17 +46,11 @@ impl<T: Float> Tape<T> {
             );
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        let slopes = Slopes::of(self, self.core.line())?;
-        let gradients = self.sweep(
-            &slopes.lowering,
-            &[Seed { node: slopes.surrogate.id, weight: None, site: None }],
-        )?;
-        let rows = slopes
-            .by_name
-            .iter()
-            .map(|&(_, slope)| slopes.rows(slope, &gradients))
-            .collect::<Result<_>>()?;
-        Ok(Hessian { gradients, rows })
+        Slopes::with(self, self.core.line(), |slopes| {
+            let gradients = self.sweep(slopes.lowering, &[Seed::cost(slopes.surrogate.id)])?;
+            let rows = slopes.by_name.iter().map(|&(_, slope)| slopes.rows(slope, &gradients));
+            Ok(Hessian { rows: rows.collect::<Result<_>>()?, gradients })
+        })
     }
 
     /// One unbiased estimate of the Hessian of the expected cost times `vector`, at about twice the
@@ -73,44 +68,45 @@ impl<T: Float> Tape<T> {
                 return Err(Error::new(ErrorKind::Shape, message));
             }
         }
-        let slopes = Slopes::of(self, self.core.line())?;
-        slopes.along(
-            slopes
-                .by_name
-                .iter()
-                .filter_map(|(name, slope)| Some((*slope, vector.find(name)?.clone()))),
-        )
+        Slopes::with(self, self.core.line(), |slopes| {
+            let part = |(name, slope): &(Arc<str>, _)| Some((*slope, vector.find(name)?.clone()));
+            slopes.along(slopes.by_name.iter().filter_map(part))
+        })
     }
 }
 
 impl<'t, T: Float> Slopes<'t, T> {
-    fn of(tape: &'t Tape<T>, line: Line) -> Result<Self> {
-        let core = &tape.core;
-        let (surrogate, lowering) = (surrogate(core, 2, line)?, lower(core, 2, line)?);
-        let mut params: Vec<(Arc<str>, NodeId)> = {
-            let recording = core.recording();
-            recording
-                .params
-                .iter()
-                .map(|&(name, node)| (recording.names[name].text.clone(), node))
-                .collect()
-        };
-        params.sort();
+    /// Runs `body` on the slopes, which are then taken off the tape again.
+    fn with<R>(
+        tape: &Tape<T>,
+        line: Line,
+        body: impl FnOnce(&Slopes<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        let (core, lowering) = (&tape.core, &*lower(&tape.core, 2, line)?);
+        let named = |(name, node): (&Arc<str>, NodeId)| (name.clone(), node);
+        let params: BTreeMap<_, _> = core.recording().model().named_params().map(named).collect();
         let (names, nodes): (Vec<_>, Vec<_>) = params.into_iter().unzip();
-        let by_name = names.into_iter().zip(grad(core, surrogate.id, &nodes, line)?).collect();
-        Ok(Self { lowering, surrogate, by_name, tape, line })
+        core.scratch(|| {
+            let surrogate = surrogate(core, 2, line)?;
+            let slopes = core.on_line(line, || grad(surrogate, &nodes))?;
+            body(&Slopes {
+                lowering,
+                surrogate,
+                by_name: names.into_iter().zip(slopes).collect(),
+                tape,
+                line,
+            })
+        })
     }
 
     /// The gradient of the sum of each slope times its part of a vector.
     fn along(&self, parts: impl Iterator<Item = (Var<'t>, Tensor<T>)>) -> Result<Gradients<T>> {
-        let (core, end) = (&self.tape.core, self.tape.core.recording().end());
-        let weight = |part| Some(core.leaf(Kind::Constant, Value::of(part), self.line).id);
-        let seeds: Vec<Seed> = parts
-            .map(|(slope, part)| Seed { node: slope.id, weight: weight(part), site: None })
-            .collect();
-        let gradients = self.tape.sweep(&self.lowering, &seeds);
-        core.recording_mut().truncate(end);
-        gradients
+        let core = &self.tape.core;
+        let seed = |(slope, part): (Var<'t>, Tensor<T>)| {
+            let weight = core.leaf(Kind::Constant, Value::of(part), self.line);
+            Seed { weight: Some(weight.id), ..Seed::cost(slope.id) }
+        };
+        core.scratch(|| self.tape.sweep(self.lowering, &parts.map(seed).collect::<Vec<_>>()))
     }
 
     /// The blocks in the rows of one parameter, by the names of `columns`.

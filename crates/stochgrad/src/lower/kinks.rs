@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use stochgrad_tensor::{Result, Tensor};
 
-use crate::graph::{Edge, Flags, Key, NodeId, Resolution, Seed, Value};
-use crate::sweep::{self, Routes};
-use crate::tape::{Core, Kind, Node, Rule, Scope, Var};
+use crate::graph::{Edge, Flags, Key, Kind, Lowering, NodeId, Precision, Resolution, Value};
+use crate::sweep;
+use crate::tape::{Core, Rule, Var};
 
 /// The step to either side, as a share of the input, and at an input of 0.
 const STEP: f64 = 1e-13;
@@ -17,54 +17,47 @@ const LEAST_STEP: f64 = 1e-100;
 /// Slopes that differ by this share over so short a step have jumped.
 const JUMP: f64 = 1e-4;
 
-pub(super) fn find(core: &Core, resolution: &Resolution) -> Result<Vec<NodeId>> {
-    let (mut kinks, mut lines) = (Vec::new(), FxHashSet::default());
-    for id in (0..resolution.reach.len() as u32).map(NodeId) {
-        let (node, sides, end) = {
-            let recording = core.recording();
-            let node = &recording[id];
-            let has_kink = |&input: &usize| {
-                recording.edge(&node.kind, input) == Edge::Kink
-                    && recording[node.inputs[input]].flags.has(Flags::LIVE)
-            };
-            let sides: SmallVec<[usize; 4]> = (0..node.inputs.len()).filter(has_kink).collect();
-            if sides.is_empty() || !resolution.reach(id).matters() || lines.contains(&node.line) {
+pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
+    let Lowering { order: 2.., resolution, kinks, .. } = lowering else { return Ok(()) };
+    let mut lines = FxHashSet::default();
+    for y in NodeId::POISON.until(NodeId(resolution.reach.len() as u32)).map(|id| core.var(id)) {
+        let edges: SmallVec<[_; 4]> = core.recording().edges(y.id).collect();
+        for (input, &(x, edge)) in edges.iter().enumerate() {
+            let may_cross = edge == Edge::Kink && core.var(x).flags().has(Flags::LIVE);
+            if !may_cross || !resolution.reach(y.id).matters() {
                 continue;
             }
-            (node.clone(), sides, recording.end())
-        };
-        let scope = Scope { line: Some(node.line), wide: true, internal: true };
-        for input in sides {
-            let is_on_kink = core.within(scope, || {
-                let tied = tied_elements(core, &node, input)?;
-                tied.map_or(Ok(false), |tied| moves(tied, resolution))
-            });
-            core.recording_mut().truncate(end);
-            if is_on_kink? && lines.insert(node.line) {
-                kinks.push(id);
+            let line = core.recording().line(y.id);
+            let is_on_kink =
+                || tied_elements(y, input)?.map_or(Ok(false), |x| moves(x, resolution));
+            if !lines.contains(&line)
+                && core.scratch(|| core.as_rule(line, Precision::Double, is_on_kink))?
+            {
+                lines.insert(line);
+                kinks.push(y.id);
             }
         }
     }
-    Ok(kinks)
+    Ok(())
 }
 
-/// A weighted sum of the elements of one input at which the op's slope jumps, if there are any.
-fn tied_elements<'t>(core: &'t Core, node: &Node, input: usize) -> Result<Option<Var<'t>>> {
-    let Some(rule) = node.rule() else { return Ok(None) };
-    let x = core.var(node.inputs[input]);
+/// A weighted sum of the elements of one input at which the slope of the op `y` jumps, if there are any.
+fn tied_elements<'t>(y: Var<'t>, input: usize) -> Result<Option<Var<'t>>> {
+    let (core, x, kind) = (y.core, y.inputs()[input], y.core.recording().kind(y.id));
+    let Some(rule) = core.recording().rule(y.id) else { return Ok(None) };
     let step = (x.abs() * STEP + LEAST_STEP) * patternless(x)?;
     let slope = |moved: Var<'t>, of: usize| {
-        let mut ids = node.inputs.clone();
-        ids[input] = moved.id;
-        let y = core.op(rule.clone(), &ids, node.line);
-        let inputs: SmallVec<[Var<'t>; 4]> = ids.iter().map(|&id| core.var(id)).collect();
+        let mut inputs = y.inputs();
+        inputs[input] = moved;
+        let y =
+            core.op(rule.clone(), &inputs.iter().map(|x| x.id).collect::<Vec<_>>(), core.line());
         rule.derivative(of, &inputs, y, patternless(y)?)
     };
     // The margin of `select_continuous` has no slope of its own, and switches those of the pieces.
     let is_elementwise = matches!(rule, Rule::Pointwise(_));
-    let watched = (0..node.inputs.len()).filter(|&of| of == input || is_elementwise);
+    let watched = (0..y.inputs().len()).filter(|&of| of == input || is_elementwise);
     let mut ties = core.number(0.0);
-    for of in watched.filter(|&of| Edge::from(rule.smoothness(of)).is_live()) {
+    for of in watched.filter(|&of| core.recording().edge(kind, of).is_live()) {
         let (below, above) = (slope(x - step, of)?, slope(x + step, of)?);
         ties += (above - below).abs().gt(JUMP * (above.abs() + below.abs()) + LEAST_STEP.sqrt());
     }
@@ -76,12 +69,12 @@ fn tied_elements<'t>(core: &'t Core, node: &Node, input: usize) -> Result<Option
 /// masked unit does, and no harm is done.
 fn moves(mut x: Var<'_>, resolution: &Resolution) -> Result<bool> {
     let core = x.core;
-    let params: Vec<NodeId> = core.recording().params.iter().map(|&(_, node)| node).collect();
+    let params: Vec<NodeId> =
+        core.recording().model().params.iter().map(|&(_, node)| node).collect();
     for _ in 0..2 {
-        let routes = Routes::to_nodes(&core.recording(), &resolution.decisions, &params, x.id);
-        let seed = Seed { node: x.id, weight: None, site: None };
+        let slopes = sweep::grad(x, &resolution.decisions, &params)?;
         x = core.number(0.0);
-        for slope in sweep::record(core, &routes, &[seed], &params)? {
+        for slope in slopes {
             if slope.stored().numbers().any(|slope| slope != 0.0) {
                 return Ok(true);
             }

@@ -3,10 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::faults::Faults;
-use super::place;
 use crate::graph::{Lowering, Mark, SiteId};
 use crate::sweep::{Label, LabelKind};
-use crate::tape::{Bias, Core, Recording};
+use crate::tape::{Core, Recording};
 
 /// Each choice of the user's that may bias the estimate, once for each name.
 pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
@@ -14,16 +13,14 @@ pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
     if lowering.resolution.reach.is_empty() {
         return labels;
     }
-    for &(name, node) in &recording.params {
+    for (name, node) in recording.model().named_params() {
         if let Some(cut) = lowering.resolution.reach(node).node(Mark::Cut) {
-            let name = recording.names[name].text.clone();
-            labels.push(Label::new(LabelKind::Cut, name, recording[cut].line));
+            labels.push(Label::new(LabelKind::Cut, name.clone(), recording.line(cut)));
         }
     }
     let mut seen = FxHashSet::default();
-    for site in &recording.sites {
-        let is_biased =
-            !site.forced && site.auxiliary.is_none() && site.estimator.bias() == Bias::Biased;
+    for site in recording.model().sites.iter().take_while(|_| recording.model().has_extras) {
+        let is_biased = !site.forced && site.auxiliary.is_none() && site.estimator.is_biased;
         let kinds = [
             (LabelKind::Biased, is_biased),
             (LabelKind::Forced, site.forced),
@@ -32,13 +29,13 @@ pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
         for (kind, _) in
             kinds.into_iter().filter(|&(kind, holds)| holds && seen.insert((kind, site.name)))
         {
-            let name = recording.names[site.name].text.clone();
+            let name = recording.model().names[site.name].text.clone();
             labels.push(Label { kind, name, estimator: site.estimator.name(), line: site.line });
         }
     }
-    for kink in lowering.kinks.iter().map(|&kink| &recording[kink]) {
-        let name = kink.rule().map_or("", |rule| rule.name());
-        labels.push(Label::new(LabelKind::Kink, name.into(), kink.line));
+    for &kink in &lowering.kinks {
+        let name = recording.rule(kink).map_or("".into(), |rule| rule.name().into());
+        labels.push(Label::new(LabelKind::Kink, name, recording.line(kink)));
     }
     labels
 }
@@ -46,8 +43,8 @@ pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
 /// Each choice of the user's that had no effect, once for each name.
 pub(crate) fn notes(core: &Core, lowering: &Lowering) -> Vec<String> {
     let (recording, mut notes) = (core.recording(), Vec::new());
-    for (name, controls) in core.controls.iter() {
-        let draws = recording.names.find(name).map_or(0, |name| name.draws as usize);
+    for (name, controls) in core.controls().iter() {
+        let draws = recording.model().names.find(name).map_or(0, |name| name.draws as usize);
         if draws == 0 {
             notes.push(format!("the controls name a site `{name}`, which this run did not draw"));
         } else if let Some(fixed) = controls.last_fixed().filter(|&fixed| fixed >= draws) {
@@ -56,13 +53,16 @@ pub(crate) fn notes(core: &Core, lowering: &Lowering) -> Vec<String> {
             ));
         }
     }
+    if !recording.model().has_extras {
+        return notes;
+    }
     let (used, mut seen) = (&lowering.additions.baselines, FxHashSet::default());
     for (index, (site, decision)) in
-        recording.sites.iter().zip(&lowering.resolution.decisions).enumerate()
+        recording.model().sites.iter().zip(&lowering.resolution.decisions).enumerate()
     {
-        let id = SiteId::new(index);
+        let id = SiteId(index as u32);
         let is_subtracted = |node| used.binary_search(&(id, node)).is_ok();
-        let (what, line) = match &site.baseline {
+        let (what, line) = match recording.model().baselines.get(&id) {
             Some(given) if !is_subtracted(given.node) => ("this baseline", given.line),
             _ if site.total_credit && !decision.scored => ("`total_credit`", site.line),
             _ => continue,
@@ -76,7 +76,7 @@ pub(crate) fn notes(core: &Core, lowering: &Lowering) -> Vec<String> {
                 _ => format!("uses {}, which replaces the score term", site.estimator.name()),
             };
             let site = Faults(&recording).site(id);
-            notes.push(format!("{}: {what} has no effect, since {site} {why}", place(line)));
+            notes.push(format!("{line}: {what} has no effect, since {site} {why}"));
         }
     }
     notes

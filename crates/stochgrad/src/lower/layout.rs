@@ -41,12 +41,6 @@ fn relayout(x: Var<'_>, pairs: impl Iterator<Item = (usize, usize)>, rank: usize
         .reshape(&shape)
 }
 
-/// Adds to a sum that may not have started.
-#[inline]
-pub(super) fn accumulate<'t>(sum: &mut Option<Var<'t>>, part: Var<'t>) {
-    *sum = Some(sum.map_or(part, |sum| sum + part));
-}
-
 /// The sum of all that there is, if there is anything.
 pub(super) fn total<'t>(parts: impl IntoIterator<Item = Var<'t>>) -> Option<Var<'t>> {
     parts.into_iter().reduce(|sum, part| sum + part)

@@ -1,102 +1,105 @@
 //! The score terms at first order: each `log_prob` gets, as its adjoint, the cost that is credited to
 //! it less its baseline.
 
-use super::cover::Cover;
-use super::layout::{accumulate, to_site, total};
-use crate::graph::{Additions, Credit, Resolution, Seed, SiteId};
-use crate::tape::{Core, Recording, Var};
+use stochgrad_tensor::Result;
 
-/// By site, whether anything needs the cost that is credited to it; empty if nothing does.
-pub(super) fn sites_to_weigh(recording: &Recording, resolution: &Resolution) -> Vec<bool> {
+use super::assign_credit;
+use super::layout::{to_site, total};
+use crate::graph::{Credit, Lowering, NodeId, Role, Seed, SiteId};
+use crate::tape::{Core, Var};
+
+/// Finds the sites that need the cost that is credited to them, and sums it for each.
+pub(super) fn sum_credited_costs(core: &Core, lowering: &mut Lowering) -> Result<()> {
+    let Lowering { resolution, credit, credited, .. } = lowering;
     if resolution.reach.is_empty() {
-        return Vec::new();
+        return Ok(());
     }
-    let sites = resolution.decisions.iter().zip(&recording.sites);
-    let weighed = sites.map(|(decision, site)| {
-        let has_correction = decision.reach.matters() && !site.estimator.is_plain();
-        decision.log_prob.is_some() || (has_correction && site.auxiliary.is_none() && !site.forced)
-    });
-    let weighed: Vec<bool> = weighed.collect();
-    if weighed.contains(&true) { weighed } else { Vec::new() }
+    let (recording, mut takes_all) = (core.recording(), false);
+    for ((id, site), decision) in
+        (0..).map(SiteId).zip(&recording.model().sites).zip(&resolution.decisions)
+    {
+        let may_correct = !site.estimator.is_plain && site.auxiliary.is_none() && !site.forced;
+        if decision.score.is_some() || (may_correct && resolution.reach(site.gate).matters()) {
+            credited.push((id, None));
+            takes_all |= site.total_credit;
+        }
+    }
+    drop(recording);
+    if !credited.is_empty() {
+        assign_credit(core, credit, resolution.decisions.len());
+        hand_out_terms(core, credit, credited, resolution.decisions.len());
+    }
+    if takes_all {
+        let whole = whole_cost(core).map(|whole| whole.id);
+        let chosen = credited.iter_mut().filter(|(site, _)| core.recording()[*site].total_credit);
+        chosen.for_each(|(_, cost)| *cost = whole);
+    }
+    Ok(())
 }
 
-/// The cost that is credited to a site that needs it.
-#[derive(Clone, Copy)]
-pub(super) struct Credited<'t> {
-    pub site: SiteId,
-    /// It broadcasts to the site's batch shape, and is absent if no term is credited.
-    pub cost: Option<Var<'t>>,
-}
-
-/// Hands each term to its blocks, and each block's sum down to its members.
-pub(super) fn credited_costs<'t>(
-    core: &'t Core,
-    credit: &Credit,
-    weighed: &[bool],
-) -> Vec<Credited<'t>> {
-    if weighed.is_empty() {
-        return Vec::new();
-    }
-    let (mut cover, mut sums) = (Cover::for_sets(credit.terms.len()), Vec::new());
-    for term in &credit.terms {
+/// Adds each term to its blocks, and hands each block's sum down to its members.
+fn hand_out_terms(
+    core: &Core,
+    credit: &mut Credit,
+    credited: &mut [(SiteId, Option<NodeId>)],
+    sites: usize,
+) {
+    let add = |sum: &mut Option<NodeId>, part: NodeId| {
+        *sum = Some(sum.map_or(part, |sum| (core.var(sum) + core.var(part)).id));
+    };
+    let Credit { classes, sets, terms, cover, .. } = credit;
+    cover.restart(terms.len());
+    for term in terms {
         let mut last = None;
-        for run in credit.set(term.sites).runs() {
-            let rank = core.recording()[credit.classes.member(run.class, run.start)].batch_rank;
+        for run in sets[term.sites.0 as usize].runs() {
+            let rank = core.recording()[classes.member(run.class, run.start)].batch_rank;
             let part = match last {
                 Some((layout, part)) if layout == (run.map, rank) => part,
-                _ => term.factor.scale(to_site(core.var(term.node), run.map, rank)),
+                _ => term.factor.scale(to_site(core.var(term.node), run.map, rank.into())).id,
             };
             last = Some(((run.map, rank), part));
             let block = cover.block(run);
-            sums.resize(cover.blocks.len(), None);
-            accumulate(&mut sums[block], part);
+            add(&mut cover.blocks[block].sum, part);
         }
     }
-    let mut costs = vec![None; weighed.len()];
-    for (index, block) in cover.blocks.iter().enumerate().rev() {
-        let Some(sum) = sums[index] else { continue };
-        match block.halves {
-            Some(halves) => halves.into_iter().for_each(|half| accumulate(&mut sums[half], sum)),
-            None => (block.span.start..block.span.end)
-                .map(|place| credit.classes.member(block.span.class, place).index())
-                .filter(|&site| weighed[site])
-                .for_each(|site| accumulate(&mut costs[site], sum)),
+    for index in (0..cover.blocks.len()).rev() {
+        let block = cover.blocks[index];
+        let Some(sum) = block.sum else { continue };
+        if let Some(halves) = block.halves {
+            halves.into_iter().for_each(|half| add(&mut cover.blocks[half].sum, sum));
+            continue;
+        }
+        for site in block.span.members(classes) {
+            let place = match credited.len() == sites {
+                true => Ok(site.index()),
+                false => credited.binary_search_by_key(&site, |&(site, _)| site),
+            };
+            place.into_iter().for_each(|place| add(&mut credited[place].1, sum));
         }
     }
-    let mut whole = None;
-    let credited = (0..weighed.len()).filter(|&site| weighed[site]).map(SiteId::new).map(|site| {
-        let takes_all = core.recording()[site].total_credit;
-        Credited {
-            site,
-            cost: if takes_all {
-                *whole.get_or_insert_with(|| whole_cost(core))
-            } else {
-                costs[site.index()]
-            },
-        }
-    });
-    let mut all = Vec::with_capacity(weighed.len());
-    credited.for_each(|credited| all.push(credited));
-    all
 }
 
 /// The sum of all costs, if there are any.
 pub(super) fn whole_cost(core: &Core) -> Option<Var<'_>> {
-    let costs = core.recording().costs.clone();
+    let costs = core.recording().model().costs.clone();
     total(costs.iter().map(|cost| core.var(cost.node).sum()))
 }
 
-pub(super) fn seeds(
-    core: &Core,
-    resolution: &Resolution,
-    credited: &[Credited<'_>],
-    additions: &Additions,
-) -> impl Iterator<Item = Seed> {
-    let mut baselines = additions.baselines.iter().peekable();
-    credited.iter().filter_map(move |&Credited { site, cost }| {
-        let decision = &resolution.decisions[site.index()];
-        let baseline = baselines.next_if(|(of, _)| *of == site).map(|&(_, node)| -core.var(node));
-        let weight = total(cost.into_iter().chain(baseline)).filter(|_| decision.scored)?;
-        Some(Seed { node: decision.log_prob?, weight: Some(weight.id), site: Some(site) })
-    })
+pub(super) fn seed_scores(core: &Core, lowering: &mut Lowering) -> Result<()> {
+    let mut baselines = lowering.additions.baselines.iter().peekable();
+    for &(site, cost) in &lowering.credited {
+        let decision = &lowering.resolution.decisions[site.index()];
+        let weight = match baselines.next_if(|(of, _)| *of == site) {
+            Some(&(_, baseline)) => {
+                let cost = cost.map_or_else(|| core.number(0.0), |cost| core.var(cost));
+                Some((cost - core.var(baseline)).id)
+            }
+            None => cost,
+        };
+        if let (Some(node), Some(_), true) = (decision.score, weight, decision.scored) {
+            let seed = Seed { node, weight, role: Role::Score(site) };
+            lowering.additions.seeds.push(seed);
+        }
+    }
+    Ok(())
 }

@@ -8,11 +8,10 @@
 
 use stochgrad_tensor::{Float, Result};
 
-use super::cover::{Cover, Span};
-use super::layout::{accumulate, to_term, total};
+use super::layout::{to_term, total};
 use super::lower;
 use super::score::whole_cost;
-use crate::graph::{Derived, Line, Lowering, Pass, SetId, SiteId};
+use crate::graph::{Alias, Cover, Derived, Line, Lowering, Role, Run, SetId, SiteId, Span};
 use crate::tape::{Core, Tape, Var};
 
 impl<T: Float> Tape<T> {
@@ -41,31 +40,30 @@ impl<T: Float> Tape<T> {
 pub(super) fn surrogate(core: &Core, order: usize, line: Line) -> Result<Var<'_>> {
     let lowering = lower(core, order, line)?;
     let surrogate =
-        core.internally(line, || Builder::new(core, &lowering).build().pass(Pass::Identity));
+        core.as_engine(line, || Surrogate::new(core, &lowering).build().alias(Alias::Identity));
     core.status()?;
-    core.recording_mut().derived.push(Derived { node: surrogate.id, order, depth: 0 });
+    core.add_derived(Derived { node: surrogate.id, order, depth: 0 });
     Ok(surrogate)
 }
 
-struct Builder<'a, 't> {
+struct Surrogate<'a, 't> {
     core: &'t Core,
     lowering: &'a Lowering,
     /// By site: `l - stop_gradient(l)`, if it has a score term.
     scores: Vec<Option<Var<'t>>>,
+    /// Each block holds the sum of its members' scores.
     cover: Cover,
-    /// By block: the sum of its members' scores.
-    sums: Vec<Option<Var<'t>>>,
 }
 
-impl<'a, 't> Builder<'a, 't> {
+impl<'a, 't> Surrogate<'a, 't> {
     fn new(core: &'t Core, lowering: &'a Lowering) -> Self {
         let decisions = lowering.resolution.decisions.iter();
         let scores = decisions
-            .map(|site| site.log_prob.filter(|_| site.scored).map(|l| core.var(l).centered()))
+            .map(|site| site.score.filter(|_| site.scored).map(|l| core.var(l).centered()))
             .collect();
-        let cover =
-            Cover::for_sets(lowering.credit.terms.len() + lowering.additions.baselines.len());
-        Self { core, lowering, scores, cover, sums: Vec::new() }
+        let mut cover = Cover::default();
+        cover.restart(lowering.credit.terms.len() + lowering.additions.baselines.len());
+        Self { core, lowering, scores, cover }
     }
 
     fn build(mut self) -> Var<'t> {
@@ -78,8 +76,8 @@ impl<'a, 't> Builder<'a, 't> {
                 sum += term.factor.scale(score.expm1().times(cost).sum());
             }
         }
-        let takes_all =
-            (0..self.scores.len()).filter(|&site| core.recording().sites[site].total_credit);
+        let takes_all = (0..self.scores.len())
+            .filter(|&site| core.recording().model().sites[site].total_credit);
         if let Some(score) = total(takes_all.filter_map(|site| Some(self.scores[site]?.sum()))) {
             sum += score.expm1().times(sum);
         }
@@ -89,7 +87,7 @@ impl<'a, 't> Builder<'a, 't> {
             let weight = earlier.map_or(own.expm1(), |earlier| earlier.exp() * own.expm1());
             sum -= weight.times(core.var(baseline).stop_gradient()).sum();
         }
-        for seed in &additions.corrections {
+        for seed in additions.seeds.iter().filter(|seed| matches!(seed.role, Role::Correction(_))) {
             let zero = core.var(seed.node).centered();
             sum += seed
                 .weight
@@ -101,29 +99,30 @@ impl<'a, 't> Builder<'a, 't> {
 
     /// `L - stop_gradient(L)` over a set of sites, to broadcast against a node of this rank.
     fn score_of(&mut self, sites: SetId, rank: usize) -> Option<Var<'t>> {
-        let mut score = None;
-        for run in self.lowering.credit.set(sites).runs() {
-            let block = self.cover.block(run);
-            for index in self.sums.len()..self.cover.blocks.len() {
-                let new = &self.cover.blocks[index];
-                self.sums.push(match new.halves {
-                    Some(halves) => total(halves.into_iter().filter_map(|half| self.sums[half])),
+        let (core, credit) = (self.core, &self.lowering.credit);
+        let of_run = |run: Run| {
+            let (known, block) = (self.cover.blocks.len(), self.cover.block(run));
+            for index in known..self.cover.blocks.len() {
+                let (new, blocks) = (self.cover.blocks[index], &self.cover.blocks);
+                let sum = match new.halves {
+                    Some(halves) => {
+                        total(halves.iter().filter_map(|&half| Some(core.var(blocks[half].sum?))))
+                    }
                     None => total(
-                        (new.span.start..new.span.end)
-                            .filter_map(|place| self.member(new.span, place)),
+                        new.span
+                            .members(&credit.classes)
+                            .filter_map(|site| self.member(new.span, site)),
                     ),
-                });
+                };
+                self.cover.blocks[index].sum = sum.map(|sum| sum.id);
             }
-            if let Some(sum) = self.sums[block] {
-                accumulate(&mut score, to_term(sum, run.map, rank));
-            }
-        }
-        score
+            Some(to_term(core.var(self.cover.blocks[block].sum?), run.map, rank))
+        };
+        total(credit.set(sites).runs().filter_map(of_run))
     }
 
     /// One site's score, summed down to the axes that the span keeps.
-    fn member(&self, span: Span, place: u32) -> Option<Var<'t>> {
-        let site: SiteId = self.lowering.credit.classes.member(span.class, place);
+    fn member(&self, span: Span, site: SiteId) -> Option<Var<'t>> {
         let score =
             self.scores[site.index()].filter(|_| !self.core.recording()[site].total_credit)?;
         let mut kept = score.dims();

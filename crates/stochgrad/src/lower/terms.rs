@@ -1,12 +1,78 @@
 //! Splits each cost backwards through its linear tail, so that credit can be as fine as its pieces.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
-use smallvec::SmallVec;
+use crate::graph::{Backward, Credit, Factor, Flags, NodeId, Term};
+use crate::tape::{Core, Linearity, Recording, Rule, Var};
 
-use crate::graph::{Factor, Flags, NodeId};
-use crate::ops::{Add, Div, Mul, Neg, Reshape, Sub, Sum, Tabled};
-use crate::tape::{Core, Recording, Var};
+/// Fills in `credit`, unless that is done, for a sealed tape whose model drew this many `sites`.
+pub(crate) fn assign_credit(core: &Core, credit: &mut Credit, sites: usize) {
+    if !credit.sets.is_empty() {
+        return;
+    }
+    credit.follow(&core.recording(), sites);
+    // No node is split twice, so a running total that is declared at every step costs only its length.
+    let mut is_split = FxHashSet::default();
+    let count = core.recording().model().costs.len();
+    for index in 0..count {
+        let cost = core.recording().model().costs[index];
+        let mut walk = Backward::from(cost.node, Factor::Number(1.0));
+        while let Some((node, factor)) = walk.next() {
+            let shares = shares(&core.recording(), node).filter(|_| is_split.insert(node));
+            let Some(shares) = shares else {
+                let seen = credit.seen[cost.reads_before as usize];
+                let sites = credit.union(credit.of_node.of(node), seen);
+                credit.terms.push(Term { node, factor, cost: index, sites });
+                continue;
+            };
+            for (input, share) in shares {
+                let factor = match share {
+                    Share::Times(by) => factor.combine(by, core, |a, b| a * b, |a, b| a * b),
+                    Share::Over(by) => factor.combine(by, core, |a, b| a / b, |a, b| a / b),
+                };
+                walk.send(input, factor, |a, b| a.combine(b, core, |a, b| a + b, |a, b| a + b));
+            }
+        }
+    }
+}
+
+/// How the sum of one input of a linear op enters the sum of its value.
+enum Share {
+    Times(Factor),
+    Over(Factor),
+}
+
+/// The inputs whose sums make up the sum of `id`, if it is linear in them and depends on a site.
+fn shares(recording: &Recording, id: NodeId) -> Option<SmallVec<[(NodeId, Share); 2]>> {
+    let (flags, inputs) = (recording.flags(id), recording.inputs(id));
+    // How often an input is broadcast must not depend on a draw.
+    if !flags.has(Flags::RANDOM) || flags.has(Flags::RAGGED) {
+        return None;
+    }
+    let len = |node| recording.shape(node).iter().product::<usize>();
+    // An input that is broadcast counts once for each of its copies.
+    let copies = |(&input, sign): (&NodeId, &f64)| {
+        (input, Share::Times(Factor::Number(sign * (len(id) / len(input).max(1)) as f64)))
+    };
+    let factor = |node: NodeId| {
+        let is_fixed_scalar = !recording.flags(node).has(Flags::RANDOM | Flags::TENSOR);
+        is_fixed_scalar.then(|| recording.literal(node).map_or(Factor::Node(node), Factor::Number))
+    };
+    let scaled = |input: usize| Some((inputs[input], Share::Times(factor(inputs[1 - input])?)));
+    match recording.rule(id)? {
+        Rule::Pointwise(op) => match op.linearity {
+            Linearity::Sum(signs) => Some(inputs.iter().zip(signs).map(copies).collect()),
+            Linearity::Product => Some(smallvec![scaled(0).or_else(|| scaled(1))?]),
+            Linearity::Quotient => Some(smallvec![(inputs[0], Share::Over(factor(inputs[1])?))]),
+            Linearity::Each | Linearity::None => None,
+        },
+        rule => rule
+            .facts()
+            .keeps_sum
+            .then(|| smallvec![(inputs[0], Share::Times(Factor::Number(1.0)))]),
+    }
+}
 
 impl Factor {
     fn var(self, core: &Core) -> Var<'_> {
@@ -34,84 +100,6 @@ impl Factor {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Self::Number(numbers(a, b)),
             _ => Self::Node(vars(self.var(core), other.var(core)).id),
-        }
-    }
-}
-
-/// How a piece of a linear op's value follows from one of its inputs.
-enum Step {
-    Times(Factor),
-    Over(Factor),
-}
-
-/// The inputs whose sums make up the sum of `id`, if it is linear in them.
-fn pieces(recording: &Recording, id: NodeId) -> Option<SmallVec<[(NodeId, Step); 2]>> {
-    let node = &recording[id];
-    // How often an input is broadcast must not depend on a draw.
-    node.last_site.filter(|_| !node.flags.has(Flags::RAGGED))?;
-    let (rule, inputs) = (node.rule()?, &node.inputs);
-    // An input that is broadcast counts once for each of its copies.
-    let copies = |input: usize, sign: f64| {
-        let count = node.value.len() / recording[inputs[input]].value.len().max(1);
-        (inputs[input], Step::Times(Factor::Number(sign * count as f64)))
-    };
-    let number = |input: usize| {
-        let node = &recording[inputs[input]];
-        let factor = node.as_literal().map_or(Factor::Node(inputs[input]), Factor::Number);
-        (node.last_site.is_none() && node.value.shape().is_empty()).then_some(factor)
-    };
-    let scaled = |input: usize| Some((inputs[input], Step::Times(number(1 - input)?)));
-    let one = |piece| SmallVec::from_iter([piece]);
-    Some(match rule {
-        _ if rule.is(Add::table()) => [copies(0, 1.0), copies(1, 1.0)].into(),
-        _ if rule.is(Sub::table()) => [copies(0, 1.0), copies(1, -1.0)].into(),
-        _ if rule.is(Neg::table()) => one(copies(0, -1.0)),
-        _ if rule.is(Mul::table()) => one(scaled(0).or_else(|| scaled(1))?),
-        _ if rule.is(Div::table()) => one((inputs[0], Step::Over(number(1)?))),
-        _ if rule.downcast::<Sum>().is_some() || rule.downcast::<Reshape>().is_some() => {
-            one((inputs[0], Step::Times(Factor::Number(1.0))))
-        }
-        _ => return None,
-    })
-}
-
-/// Splits costs one after another, and stops at any node that an earlier cost has split, so that a
-/// running total that is declared at every step costs no more than its length.
-pub(super) struct Splitter<'t> {
-    core: &'t Core,
-    is_split: Vec<bool>,
-}
-
-impl<'t> Splitter<'t> {
-    pub fn new(core: &'t Core) -> Self {
-        Self { core, is_split: Vec::new() }
-    }
-
-    /// Calls `term` with each piece of `cost` and its factor.
-    pub fn split(&mut self, cost: NodeId, mut term: impl FnMut(NodeId, Factor)) {
-        let core = self.core;
-        // Latest first, so that a node has all its factors before it is split.
-        let (mut next, mut waiting) =
-            (Some((cost, Factor::Number(1.0))), BTreeMap::<NodeId, Factor>::new());
-        while let Some((node, factor)) = next.take().or_else(|| waiting.pop_last()) {
-            let pieces = pieces(&core.recording(), node)
-                .filter(|_| self.is_split.get(node.index()) != Some(&true));
-            let Some(pieces) = pieces else {
-                term(node, factor);
-                continue;
-            };
-            self.is_split.resize(core.recording().model_end().index(), false);
-            self.is_split[node.index()] = true;
-            for (input, step) in pieces {
-                let part = match step {
-                    Step::Times(by) => factor.combine(by, core, |a, b| a * b, |a, b| a * b),
-                    Step::Over(by) => factor.combine(by, core, |a, b| a / b, |a, b| a / b),
-                };
-                let sum = waiting
-                    .get(&input)
-                    .map(|sum| sum.combine(part, core, |a, b| a + b, |a, b| a + b));
-                waiting.insert(input, sum.unwrap_or(part));
-            }
         }
     }
 }

@@ -1,16 +1,20 @@
 //! "What if the draw had been this?" Re-runs the nodes that depend on a site, on the same noise.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::faults::Faults;
 use super::layout::{to_site, total};
-use crate::graph::{AxisMap, Check, Credit, Mark, NodeId, Seed};
-use crate::sweep::{self, Routes};
-use crate::tape::{Averaging, Kind, Recording, Site, Stage, Users, Var};
+use super::rerun::Rerun;
+use crate::analysis::users;
+use crate::graph::{AxisMap, Kind, Mark, NodeId};
+use crate::sweep;
+use crate::tape::{Averaging, Site, Stage, Users, Var};
+
+/// A re-run at every step of a chain takes time and memory as the square of its length. That is refused
+/// once one re-run of each site comes to this many times the model, and to a tenth of the node limit.
+const MOST_MODELS_RERUN: usize = 50;
 
 /// The terms that depend on a site, at one value of its draw.
 pub struct Outcome<'a, 't> {
@@ -23,7 +27,7 @@ pub struct Outcome<'a, 't> {
 impl<'t> Outcome<'_, 't> {
     /// The sum of the terms that each element of the site can change. It broadcasts to the batch shape.
     pub fn cost(&self) -> Var<'t> {
-        let rank = self.site.core.recording()[self.site.id].batch_rank;
+        let rank = self.site.core.recording()[self.site.id].batch_rank.into();
         self.sum(|map, term| to_site(term, map, rank))
     }
 
@@ -96,8 +100,8 @@ impl<'a, 't> Site<'a, 't> {
     /// An error if the path from the value meets a jump, a closed gate or a `stop_gradient`.
     pub fn what_if_relaxed(&'a self, value: Var<'t>) -> Result<Outcome<'a, 't>> {
         self.downstream()?;
-        let reach = &self.stage()?.resolution.decisions[self.id.index()].reach;
-        Faults(&self.core.recording()).expect_smooth_for_relaxed(self.id, reach, true)?;
+        let ends = [Mark::Jump, Mark::Closed, Mark::Cut];
+        Faults(&self.core.recording()).expect_whole_path(self.id, &self.reach()?, &ends)?;
         self.rerun(value, true)
     }
 
@@ -123,41 +127,21 @@ impl<'a, 't> Site<'a, 't> {
     pub fn grad(&self, y: Var<'t>, xs: &[Var<'t>]) -> Result<Vec<Var<'t>>> {
         let core = self.core;
         let gates = self.stage.map_or(&[][..], |stage| &stage.resolution.decisions);
-        let (y, targets): (_, Vec<_>) =
-            (core.own(y.into()).id, xs.iter().map(|&x| core.own(x.into()).id).collect());
-        let routes = Routes::to_nodes(&core.recording(), gates, &targets, y);
-        sweep::record(core, &routes, &[Seed { node: y, weight: None, site: None }], &targets)
+        let targets: Vec<NodeId> = xs.iter().map(|&x| core.own(x.into()).id).collect();
+        sweep::grad(core.own(y.into()), gates, &targets)
     }
 
     fn rerun(&'a self, value: Var<'t>, is_live: bool) -> Result<Outcome<'a, 't>> {
-        let (core, downstream, users) = (self.core, self.downstream()?, self.users()?);
-        let bound = self.bound();
-        let value = bound.at_gate(core.own(value.into()).broadcast(&bound.shape));
-        let mut copies = vec![if is_live { value } else { value.stop_gradient() }];
-        let copy_of = |copies: &[Var<'t>], node: NodeId| {
-            downstream.binary_search(&node).map_or(node, |place| copies[place].id)
-        };
-        for (place, &node) in downstream.iter().enumerate() {
-            if place > 0 {
-                let inputs: SmallVec<[NodeId; 4]> = core.recording()[node]
-                    .inputs
-                    .iter()
-                    .map(|&input| copy_of(&copies, input))
-                    .collect();
-                copies.push(core.copy(node, &inputs));
-            }
-            for &check in &users[node.index()].checks {
-                let (check, _) = core.recording().checks[check as usize];
-                core.check(Check { node: copies[place].id, ..check });
-            }
-        }
-        core.status()?;
-        self.gather(|node| core.var(copy_of(&copies, node)))
+        let (downstream, instance) = (self.downstream()?, self.instance());
+        let value = instance.at_gate(self.core.own(value.into()).broadcast(&instance.shape));
+        let value = if is_live { value } else { value.stop_gradient() };
+        let rerun = Rerun::new(self.users()?, downstream, value)?;
+        self.gather(|node| rerun.of(node))
     }
 
     fn gather(&'a self, value_of: impl Fn(NodeId) -> Var<'t>) -> Result<Outcome<'a, 't>> {
         let (stage, users) = (self.stage()?, self.users()?);
-        let indices = self.downstream()?.iter().flat_map(|node| &users[node.index()].terms);
+        let indices = self.downstream()?.iter().flat_map(|node| &users.of[node.index()].terms);
         let terms = indices.map(|&index| {
             let term = &stage.credit.terms[index as usize];
             let map = stage.credit.set(term.sites).find(self.id, &stage.credit.classes);
@@ -166,7 +150,7 @@ impl<'a, 't> Site<'a, 't> {
         Ok(Outcome { site: self, stage, terms: terms.collect() })
     }
 
-    fn users(&self) -> Result<&[Users]> {
+    fn users(&self) -> Result<&Users> {
         let stage = self.stage()?;
         Ok(stage.users.get_or_init(|| users(&self.core.recording(), stage.credit)))
     }
@@ -176,15 +160,13 @@ impl<'a, 't> Site<'a, 't> {
         if let Some(known) = self.downstream.get() {
             return Ok(known);
         }
-        let (stage, users, recording) = (self.stage()?, self.users()?, self.core.recording());
-        if let Some(read) = stage.resolution.decisions[self.id.index()].reach.get(Mark::Seen) {
-            return Err(Faults(&recording).what_if_is_read(self.id, read as usize));
+        let recording = self.core.recording();
+        if let Some(read) = self.reach()?.get(Mark::Seen) {
+            return Err(Faults(&recording).what_if_is_read(self.id, read));
         }
-        let gate = recording[self.id].gate;
-        let (mut found, mut waiting) = (Vec::new(), BTreeSet::from([gate]));
-        while let Some(node) = waiting.pop_first() {
-            if let Kind::Sample(site) = recording[node].kind
-                && node != gate
+        let nodes = self.users()?.downstream(recording[self.id].gate);
+        for &node in &nodes[1..] {
+            if let Kind::Sample(site) = recording.kind(node)
                 && recording[site].fixed.is_some()
             {
                 let message = format!(
@@ -194,31 +176,32 @@ impl<'a, 't> Site<'a, 't> {
                 );
                 return Err(Error::new(ErrorKind::Unsupported, message));
             }
-            waiting.extend(&users[node.index()].nodes);
-            found.push(node);
         }
-        Ok(self.downstream.get_or_init(|| found))
+        self.expect_affordable(&nodes)?;
+        Ok(self.downstream.get_or_init(|| nodes))
     }
-}
 
-/// Who uses each of the model's nodes, leaving out those that lead to no term and no check.
-fn users(recording: &Recording, credit: &Credit) -> Vec<Users> {
-    let mut users = vec![Users::default(); recording.model_end().index()];
-    for (index, term) in credit.terms.iter().enumerate() {
-        users[term.node.index()].terms.push(index as u32);
-    }
-    for (index, (check, _)) in
-        recording.checks.iter().enumerate().filter(|(_, (_, at))| *at <= recording.model_end())
-    {
-        users[check.node.index()].checks.push(index as u32);
-    }
-    for index in (0..users.len()).rev() {
-        let Users { nodes, terms, checks } = &users[index];
-        if !(nodes.is_empty() && terms.is_empty() && checks.is_empty()) {
-            for input in &recording.nodes[index].inputs {
-                users[input.index()].nodes.push(NodeId(index as u32));
-            }
+    fn expect_affordable(&self, rerun: &[NodeId]) -> Result<()> {
+        let (recording, sizes) = (self.core.recording(), &self.stage()?.rerun_sizes);
+        // In the bytes of scalar nodes. A tensor has a header, and four elements to the node.
+        let size = |node: NodeId| match recording.shape(node) {
+            [] => 1,
+            shape => 8 + shape.iter().product::<usize>() / 4,
+        };
+        sizes.set(sizes.get() + rerun.iter().copied().map(size).sum::<usize>());
+        let limit = self.core.controls().most_nodes() as usize / 10;
+        let model = || NodeId::POISON.until(recording.model_end()).map(size).sum::<usize>();
+        if sizes.get() <= limit || sizes.get() <= MOST_MODELS_RERUN * model() {
+            return Ok(());
         }
+        let message = format!(
+            "{} re-runs all that depends on each of its sites, and up to site {self:?} that is the memory of \
+             {} nodes; expected at most {limit}. On a chain this grows as the square of its length. Choose \
+             `Score` with a baseline, such as `Score.moving_average(0.9)`, which is linear; or raise \
+             `Controls::node_limit`, of which this limit is a tenth",
+            recording[self.id].estimator.name(),
+            sizes.get(),
+        );
+        Err(Error::new(ErrorKind::Limit, message))
     }
-    users
 }

@@ -1,8 +1,8 @@
 //! Fully connected layers.
 
-use stochgrad_tensor::{ErrorKind, Tensor};
+use stochgrad_tensor::ErrorKind;
 
-use crate::graph::{Key, Value};
+use crate::graph::Rng;
 use crate::tape::Var;
 
 /// `x Wᵀ + b` over the last axis, with parameters `name.weight` of shape `[outputs, inputs]`, and
@@ -31,29 +31,18 @@ impl Linear {
 
     #[track_caller]
     fn apply<'t>(&self, x: Var<'t>) -> Var<'t> {
-        if x.dims().last() != Some(&self.inputs) {
+        let shape = x.shape().unwrap_or_default();
+        if shape.last() != Some(&self.inputs) {
+            let Self { weight, inputs, .. } = self;
             let message = format!(
-                "`{}`: an input of shape {:?}; expected a last axis of {}",
-                self.weight,
-                &*x.dims(),
-                self.inputs
+                "`{weight}`: an input of shape {shape:?}; expected a last axis of {inputs}"
             );
             return x.core.refuse(ErrorKind::Shape, message);
         }
-        let weight = self.param(x, &self.weight, &[self.outputs, self.inputs]);
-        x.matmul_as(weight, true) + self.param(x, &self.bias, &[self.outputs])
-    }
-
-    #[track_caller]
-    fn param<'t>(&self, x: Var<'t>, name: &str, shape: &[usize]) -> Var<'t> {
-        x.core.param(name, shape, &|| {
-            let (key, bound) = (
-                Key::of_seed(x.core.seed).join(Key::of_name(name)),
-                (self.inputs.max(1) as f64).sqrt().recip(),
-            );
-            Tensor::from_fn(shape, |index| bound * (2.0 * key.stream(index, false).uniform() - 1.0))
-                .map(Value::of)
-        })
+        let most = (self.inputs.max(1) as f64).sqrt().recip();
+        let initial = |rng: &mut Rng| most * (2.0 * rng.uniform() - 1.0);
+        let weight = x.param(&self.weight, &[self.outputs, self.inputs], initial);
+        x.matmul_transposed(weight) + x.param(&self.bias, &[self.outputs], initial)
     }
 }
 

@@ -4,7 +4,7 @@ use stochgrad_tensor::{Float, Tensor, kernel};
 
 /// A norm as `unit * length`, which may itself be too large for a number.
 #[derive(Clone, Copy)]
-pub(super) struct Norm {
+pub(crate) struct Norm {
     pub unit: f64,
     /// It is finite if all the elements are.
     pub length: f64,

@@ -7,9 +7,8 @@ use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use super::Schedule;
 use super::norm::Norm;
+use crate::analysis::belongs;
 use crate::graph::{Value, element_name};
-use crate::lower::belongs;
-use crate::plan::Plan;
 use crate::sweep::Gradients;
 use crate::tape::{Params, Tape};
 
@@ -119,7 +118,7 @@ impl<T: Float> Optimizer<T> {
         model: impl FnOnce(&Tape<T>) -> Result<()>,
     ) -> Result<Gradients<T>> {
         // Noise that someone has looked at must not be used again.
-        let is_used = !tape.core.recording().sites.is_empty();
+        let is_used = !tape.core.recording().model().sites.is_empty();
         tape.reset_to(tape.replicate().wrapping_add(is_used.into()));
         model(tape)?;
         let mut gradients = tape.backward()?;
@@ -135,19 +134,6 @@ impl<T: Float> Optimizer<T> {
         Ok(gradients)
     }
 
-    /// [`step`](Self::step) on a plan: runs its next replicate, and updates [`Plan::params`] in place.
-    #[track_caller]
-    pub fn step_plan<'p>(&mut self, plan: &'p mut Plan<T>) -> Result<&'p Gradients<T>> {
-        let gradients = plan.run()?;
-        let norm = self.norm(gradients);
-        if !(norm.length + gradients.cost()).is_finite() {
-            plan.expect_finite()?;
-        }
-        let (params, gradients) = plan.params_and_gradients();
-        self.note_unused(gradients);
-        self.apply(params, gradients, norm).map(|()| &*gradients)
-    }
-
     /// Moves `params` by gradients that were taken elsewhere. On an error nothing has changed.
     ///
     /// A step that would overflow a weight is an error, as is a setting that `T` cannot hold.
@@ -161,7 +147,7 @@ impl<T: Float> Optimizer<T> {
     }
 
     /// A plan keeps its gradients between runs, so any earlier step's notes of this kind go first.
-    fn note_unused(&self, gradients: &mut Gradients<T>) {
+    pub(crate) fn note_unused(&self, gradients: &mut Gradients<T>) {
         const START: &str = "`Optimizer::only` names";
         gradients.notes.retain(|note| !note.starts_with(START));
         for network in &self.networks {
@@ -180,7 +166,7 @@ impl<T: Float> Optimizer<T> {
         gradients.iter().filter(|(name, _)| self.moves(name))
     }
 
-    fn norm(&self, gradients: &Gradients<T>) -> Norm {
+    pub(crate) fn norm(&self, gradients: &Gradients<T>) -> Norm {
         Norm::of(|| self.moved(&gradients.values).map(|(_, gradient)| gradient))
     }
 
@@ -270,7 +256,7 @@ impl<T: Float> Optimizer<T> {
     }
 
     #[track_caller]
-    fn apply(
+    pub(crate) fn apply(
         &mut self,
         params: &mut Params<T>,
         gradients: &Gradients<T>,
@@ -438,17 +424,10 @@ fn moment<'a, T: Float>(
 impl<T: Float> Tape<T> {
     /// Makes the value of each declared parameter its override, if it has none.
     fn adopt_params(&mut self) {
-        let fresh: Vec<_> = {
-            let recording = self.core.recording();
-            let declared = recording
-                .params
-                .iter()
-                .map(|&(name, node)| (&recording.names[name].text, &recording[node].value));
-            declared
-                .filter(|(name, _)| !self.params().contains(name))
-                .map(|(name, value)| (name.clone(), value.tensor::<T>()))
-                .collect()
-        };
-        fresh.into_iter().for_each(|(name, value)| self.params_mut().insert(name, value));
+        for (name, value) in self.declared_params().iter() {
+            if !self.params().contains(name) {
+                self.params_mut().insert(name, value.clone());
+            }
+        }
     }
 }

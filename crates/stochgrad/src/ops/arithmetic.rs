@@ -2,12 +2,14 @@
 
 use std::ops;
 
-use super::{Tabled, pointwise};
-use crate::tape::{Linearity, Range, Var};
+use super::pointwise;
+use crate::tape::{Combine, Inverse, Linearity, Range, Undo, Var};
 
 pointwise! {
     fn plus(a: Smooth, b: Smooth) as Add named "add" {
-        const LINEARITY: Linearity = Linearity::Joint;
+        const LINEARITY: Linearity = Linearity::Sum(&[1.0, 1.0]);
+        const INTERVAL: Option<Combine> =
+            Some(|a, b| Some([a[0] + b[0], a[1] + b[1]]));
         const PASSES: usize = 2;
     }
     value = a + b;
@@ -16,7 +18,7 @@ pointwise! {
 
 pointwise! {
     fn minus(a: Smooth, b: Smooth) as Sub named "subtract" {
-        const LINEARITY: Linearity = Linearity::Joint;
+        const LINEARITY: Linearity = Linearity::Sum(&[1.0, -1.0]);
         const PASSES: usize = 1;
     }
     value = a - b;
@@ -24,26 +26,36 @@ pointwise! {
 }
 
 pointwise! {
-    fn negate(x: Smooth) as Neg { const LINEARITY: Linearity = Linearity::Joint; }
+    fn negate(x: Smooth) as Neg { const LINEARITY: Linearity = Linearity::Sum(&[-1.0]); }
     value = -x;
     adjoints(_, g) = [-g];
 }
 
 pointwise! {
-    fn multiply(a: Smooth, b: Smooth) as Mul { const LINEARITY: Linearity = Linearity::Each; }
+    fn multiply(a: Smooth, b: Smooth) as Mul {
+        const LINEARITY: Linearity = Linearity::Product;
+        const INTERVAL: Option<Combine> =
+            Some(|a, b| (a[0] >= 0.0 && b[0] >= 0.0).then(|| [a[0] * b[0], a[1] * b[1]]));
+    }
     value = a * b;
     slopes(_) = [b, a];
 }
 
 pointwise! {
-    fn divide(a: Smooth, b: Smooth) as Div { const LINEARITY: Linearity = Linearity::First; }
+    fn divide(a: Smooth, b: Smooth) as Div {
+        const LINEARITY: Linearity = Linearity::Quotient;
+        const INTERVAL: Option<Combine> =
+            Some(|a, b| (a[0] >= 0.0 && b[0] >= 0.0).then_some([0.0, f64::INFINITY]));
+    }
     value = a / b;
     slopes(y) = [b.recip(), -y / b];
 }
 
 pointwise! {
     /// `shift + scale * x`, as one node.
-    pub(crate) fn affine(x: Smooth, shift: Smooth, scale: Smooth) as MulAdd
+    pub(crate) fn affine(x: Smooth, shift: Smooth, scale: Smooth) as MulAdd {
+        const UNDO: Undo = |inverse, x| (inverse == Inverse::Standardize).then_some(x);
+    }
     value = shift + scale * x;
     adjoints(_, g) = [g.times(scale), g, g.times(x)];
 }
@@ -108,7 +120,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $method(self, other: Self) -> Self {
-                self.pointwise($Op::table(), [self.into(), other.into()])
+                self.pointwise::<$Op, 2>([self.into(), other.into()])
             }
         }
 
@@ -117,7 +129,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $method(self, other: f64) -> Self {
-                self.pointwise($Op::table(), [self.into(), other.into()])
+                self.pointwise::<$Op, 2>([self.into(), other.into()])
             }
         }
 
@@ -126,7 +138,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $method(self, other: Var<'t, T>) -> Var<'t, T> {
-                other.pointwise($Op::table(), [self.into(), other.into()])
+                other.pointwise::<$Op, 2>([self.into(), other.into()])
             }
         }
 
@@ -134,7 +146,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $assign(&mut self, other: Other) {
-                *self = self.pointwise($Op::table(), [(*self).into(), other.into()]);
+                *self = self.pointwise::<$Op, 2>([(*self).into(), other.into()]);
             }
         }
     )*};

@@ -2,30 +2,42 @@
 
 use stochgrad_tensor::ErrorKind;
 
-use super::{Real, Tabled, pointwise};
-use crate::tape::{Operand, Range, Var};
+use super::{Real, pointwise};
+use crate::tape::{Operand, Range, Rule, Var};
 
 pointwise! {
     /// 1 where `self > other`, and 0 elsewhere. A jump.
-    pub fn gt(x: Jump, other: Jump) as Gt { const RANGE: Range = Range::UNIT; }
+    pub fn gt(x: Jump, other: Jump) as Gt {
+        const RANGE: Range = Range::UNIT;
+        const MARGIN: Option<f64> = Some(1.0);
+    }
     value = Num::truth(x > other);
 }
 
 pointwise! {
     /// 1 where `self ≥ other`, and 0 elsewhere. A jump.
-    pub fn ge(x: Jump, other: Jump) as Ge { const RANGE: Range = Range::UNIT; }
+    pub fn ge(x: Jump, other: Jump) as Ge {
+        const RANGE: Range = Range::UNIT;
+        const MARGIN: Option<f64> = Some(1.0);
+    }
     value = Num::truth(x >= other);
 }
 
 pointwise! {
     /// 1 where `self < other`, and 0 elsewhere. A jump.
-    pub fn lt(x: Jump, other: Jump) as Lt { const RANGE: Range = Range::UNIT; }
+    pub fn lt(x: Jump, other: Jump) as Lt {
+        const RANGE: Range = Range::UNIT;
+        const MARGIN: Option<f64> = Some(-1.0);
+    }
     value = Num::truth(x < other);
 }
 
 pointwise! {
     /// 1 where `self ≤ other`, and 0 elsewhere. A jump.
-    pub fn le(x: Jump, other: Jump) as Le { const RANGE: Range = Range::UNIT; }
+    pub fn le(x: Jump, other: Jump) as Le {
+        const RANGE: Range = Range::UNIT;
+        const MARGIN: Option<f64> = Some(-1.0);
+    }
     value = Num::truth(x <= other);
 }
 
@@ -152,14 +164,9 @@ impl<'t, T> Var<'t, T> {
 /// By how much a comparison holds.
 #[track_caller]
 fn margin(comparison: Var<'_>) -> Option<Var<'_>> {
-    let node = comparison.core.recording()[comparison.id].clone();
-    let is = |table| node.rule().is_some_and(|rule| rule.is(table));
-    let side = |position: usize| comparison.core.var(node.inputs[position]);
-    if is(Gt::table()) || is(Ge::table()) {
-        Some(side(0) - side(1))
-    } else if is(Lt::table()) || is(Le::table()) {
-        Some(side(1) - side(0))
-    } else {
-        None
-    }
+    let Some(Rule::Pointwise(op)) = comparison.core.recording().rule(comparison.id) else {
+        return None;
+    };
+    let (sign, x) = (op.margin?, comparison.inputs());
+    Some(if sign > 0.0 { x[0] - x[1] } else { x[1] - x[0] })
 }

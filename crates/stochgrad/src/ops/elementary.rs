@@ -1,13 +1,15 @@
 //! Exponentials, logarithms and trigonometry. Each smooth function is a primitive: one built from
 //! `max` and `abs` would have the wrong slope at exactly 0.
 
+use super::arithmetic::Silenced;
 use super::pointwise;
-use crate::tape::Range;
+use crate::tape::{Inverse, Range, Undo};
 
 pointwise! {
     /// `eˣ`.
     pub fn exp(x: Smooth) as Exp {
         const RANGE: Range = Range::POSITIVE;
+        const UNDO: Undo = |inverse, x| (inverse == Inverse::Ln).then_some(x);
         const NANOS: f32 = 0.6;
     }
     value = Num(x.0.exp());
@@ -58,17 +60,34 @@ pointwise! {
     /// The hyperbolic tangent.
     pub fn tanh(x: Smooth) as Tanh {
         const RANGE: Range = Range::Between(-1.0, 1.0);
+        const UNDO: Undo = |inverse, x| (inverse == Inverse::Atanh).then_some(x);
         const NANOS: f32 = 1.0;
+
+        #[inline(always)]
+        fn vjp_of_scalar(_: usize, x: [Num<f64>; 1], y: Num<f64>, g: Num<f64>) -> Num<f64> {
+            if y.0.abs() < 0.9 { g * (-y * y + 1.0) } else { Self::vjp(0, x, y, g) }
+        }
     }
     value = Num(x.0.tanh());
-    // Not 1 - y², which loses all its digits once y rounds to 1.
-    slopes(_) = [LogisticDensity::of([x * 2.0]) * 4.0];
+    adjoints(_, g) = [TanhVjp::of([x, g])];
+}
+
+pointwise! {
+    /// `g (1 - tanh² x)`, in a form that keeps its digits where `tanh x` rounds to 1.
+    fn tanh_vjp(x: Smooth, g: Smooth) as TanhVjp { const NANOS: f32 = 1.0; }
+    value = g.times(LogisticDensity::of([x * 2.0]) * 4.0);
+    adjoints(y, h) = [Silenced::of([h, y]).times(x.tanh() * -2.0), TanhVjp::of([x, h])];
 }
 
 pointwise! {
     /// `σ(x) = 1 / (1 + e⁻ˣ)`.
     pub fn sigmoid(x: Smooth) as Sigmoid {
         const RANGE: Range = Range::UNIT;
+        const UNDO: Undo = |inverse, x| match inverse {
+            Inverse::Ln => Some(x.log_sigmoid()),
+            Inverse::LnComplement => Some((-x).log_sigmoid()),
+            _ => (inverse == Inverse::Logit).then_some(x),
+        };
         const NANOS: f32 = 0.8;
     }
     value = Num(x.0.sigmoid());

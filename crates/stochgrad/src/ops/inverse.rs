@@ -1,12 +1,13 @@
 //! The inverses of squashing functions. Applied to the output of their own function they return the
 //! value from before it, so `x.exp().ln()` is `x` even where `x.exp()` underflows.
 
+use smallvec::SmallVec;
 use stochgrad_tensor::kernel::broadcast_shapes;
 
-use super::elementary::{Exp, Ln, Sigmoid, Tanh};
-use super::{MulAdd, Softmax, Tabled, pointwise};
-use crate::graph::{NodeId, Pass};
-use crate::tape::{Kind, Rule, Table, Var};
+use super::elementary::Ln;
+use super::{Pointwise, pointwise};
+use crate::graph::{Alias, Kind, NodeId};
+use crate::tape::{Inverse, PointwiseOp, Rule, Var};
 
 pointwise! {
     fn plain_logit(p: Smooth) as Logit named "logit" { const NANOS: f32 = 2.0; }
@@ -38,88 +39,76 @@ impl<'t, T> Var<'t, T> {
     /// input, so it stays right where they round to 0.
     #[track_caller]
     pub fn ln(self) -> Self {
-        ln(self.plain()).typed()
+        self.plain().inverse(Ln::OP, Inverse::Ln).typed()
     }
 
     /// `ln(1 - p)`, right even where `p` is a `sigmoid` that has rounded to 1.
     #[track_caller]
     pub fn ln_complement(self) -> Self {
-        let precise = self.plain().input_of(Sigmoid::table()).map(|u| (-u).log_sigmoid());
-        self.plain().inverse(LnComplement::table(), &[], precise).typed()
+        self.plain().inverse(LnComplement::OP, Inverse::LnComplement).typed()
     }
 
     /// `ln(p / (1 - p))`, the inverse of `sigmoid`.
     #[track_caller]
     pub fn logit(self) -> Self {
-        self.plain().inverse(Logit::table(), &[], self.plain().input_of(Sigmoid::table())).typed()
+        self.plain().inverse(Logit::OP, Inverse::Logit).typed()
     }
 
     /// The inverse of `tanh`.
     #[track_caller]
     pub fn atanh(self) -> Self {
-        self.plain().inverse(Atanh::table(), &[], self.plain().input_of(Tanh::table())).typed()
+        self.plain().inverse(Atanh::OP, Inverse::Atanh).typed()
     }
-}
-
-#[track_caller]
-fn ln(x: Var<'_>) -> Var<'_> {
-    let softmax_axis = x.core.recording()[x.id]
-        .rule()
-        .and_then(|rule| rule.downcast::<Softmax>().map(|op| op.axis));
-    let precise = match (x.input_of(Exp::table()), x.input_of(Sigmoid::table()), softmax_axis) {
-        (Some(u), ..) => Some(u),
-        (_, Some(u), _) => Some(u.log_sigmoid()),
-        (.., Some(axis)) => Some(x.input(0).log_softmax(axis)),
-        _ => None,
-    };
-    x.inverse(Ln::table(), &[], precise)
 }
 
 impl<'t> Var<'t> {
     /// The inverse of `affine`, which is exact if `self` is that very map of something.
     pub(crate) fn unaffine(self, shift: Self, scale: Self) -> Self {
-        let same = |position, argument| {
-            let used = self.source().input(position);
-            let is_held = matches!(self.core.recording()[used.id].kind, Kind::Pass(Pass::Hold));
-            used.is_same(argument) || (is_held && used.input(0).is_same(argument))
+        let same = |position: usize, argument| {
+            let used = self.source().inputs()[position];
+            let is_held = self.core.recording().kind(used.id) == Kind::Alias(Alias::Hold);
+            used.is_same(argument) || (is_held && used.inputs()[0].is_same(argument))
         };
         let fits = |u: &Self| {
             let shape = u.dims();
             let spans = |x: Self| broadcast_shapes(&x.dims(), &shape).is_ok_and(|all| all == shape);
             [self, shift, scale].into_iter().all(spans)
         };
-        let precise =
-            self.input_of(MulAdd::table()).filter(|u| same(1, shift) && same(2, scale) && fits(u));
-        self.inverse(Standardize::table(), &[shift.id, scale.id], precise)
+        let exact = self
+            .undone(Inverse::Standardize)
+            .filter(|u| same(1, shift) && same(2, scale) && fits(u));
+        self.shortcut(Standardize::OP, &[shift.id, scale.id], exact)
     }
 
     /// The node whose value an exact inverse has found, so that a chain of inverses is exact too.
     fn source(self) -> Self {
-        let is_exact = matches!(self.core.recording()[self.id].kind, Kind::Shortcut(_));
-        if is_exact { self.input(0) } else { self }
+        let is_exact = matches!(self.core.recording().kind(self.id), Kind::Shortcut(_));
+        if is_exact { self.inputs()[0] } else { self }
     }
 
-    fn input(self, position: usize) -> Self {
-        self.core.var(self.core.recording()[self.id].inputs[position])
-    }
-
-    /// The first input, if this node is that op.
-    pub(crate) fn input_of(self, op: &'static Table) -> Option<Self> {
+    /// This `inverse` of `self`, if the op that made it can give that from its own inputs.
+    #[track_caller]
+    pub(crate) fn undone(self, inverse: Inverse) -> Option<Self> {
         let source = self.source();
-        let is_op = self.core.recording()[source.id].rule().is_some_and(|rule| rule.is(op));
-        is_op.then(|| source.input(0))
+        let rule = self.core.recording().rule(source.id)?;
+        let exact = self.core.on_line(self.core.line(), || rule.undo(inverse, &source.inputs()))?;
+        let exact = self.core.own(exact.into());
+        (exact.dims() == self.dims()).then_some(exact)
     }
 
     #[track_caller]
-    fn inverse(self, op: &'static Table, others: &[NodeId], precise: Option<Self>) -> Self {
-        let mut inputs = smallvec::SmallVec::<[NodeId; 4]>::new();
-        inputs.extend(precise.map(|precise| precise.id));
-        inputs.push(self.id);
+    fn inverse(self, op: &'static PointwiseOp, inverse: Inverse) -> Self {
+        self.shortcut(op, &[], self.undone(inverse))
+    }
+
+    /// `op` of `self` and `others`, with the `exact` value if there is one.
+    #[track_caller]
+    fn shortcut(self, op: &'static PointwiseOp, others: &[NodeId], exact: Option<Self>) -> Self {
+        let mut inputs = SmallVec::<[NodeId; 4]>::new();
+        exact.iter().chain([&self]).for_each(|input| inputs.push(input.id));
         inputs.extend_from_slice(others);
-        match precise {
-            Some(_) => {
-                self.core.pass(Kind::Shortcut(Rule::Pointwise(op)), &inputs, self.core.line())
-            }
+        match exact {
+            Some(_) => self.core.alias(Kind::Shortcut(op.id()), &inputs, self.core.line()),
             None => self.core.op(Rule::Pointwise(op), &inputs, self.core.line()),
         }
     }

@@ -76,12 +76,19 @@ impl<T> Var<'_, T> {
     pub fn matmul(self, other: Self) -> Self {
         self.plain().matmul_as(other.plain(), false).typed()
     }
+
+    /// `self.matmul(other.transpose())` without the copy, as a layer needs for weights of shape
+    /// `[outputs, inputs]`.
+    #[track_caller]
+    pub fn matmul_transposed(self, other: Self) -> Self {
+        self.plain().matmul_as(other.plain(), true).typed()
+    }
 }
 
 impl<'t> Var<'t> {
     /// `self other`, or `self otherᵀ`.
     #[track_caller]
-    pub(crate) fn matmul_as(self, other: Self, transposed: bool) -> Self {
+    fn matmul_as(self, other: Self, transposed: bool) -> Self {
         let other = self.core.own(other.into());
         let (left, right) = (self.dims(), other.dims());
         let inner = right.len().checked_sub(if transposed || right.len() == 1 { 1 } else { 2 });
@@ -94,7 +101,7 @@ impl<'t> Var<'t> {
         }
         let a = if left.len() == 1 { self.unsqueeze(0) } else { self };
         let b = if right.len() == 1 { other.unsqueeze(1) } else { other };
-        let c = a.product(b, [false, transposed]);
+        let c = a.product(b, [false, transposed && right.len() > 1]);
         let rank = c.rank();
         let c = if right.len() == 1 { c.squeeze(rank.wrapping_sub(1)) } else { c };
         if left.len() == 1 { c.squeeze(rank.wrapping_sub(2)) } else { c }

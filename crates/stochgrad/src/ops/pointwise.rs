@@ -1,41 +1,56 @@
 //! How an elementwise op is declared: once, for numbers, vector kernels and the tape alike.
 
 use std::array::from_fn;
+use std::panic::Location;
+use std::sync::OnceLock;
 
 use stochgrad_tensor::{Float, kernel};
 
 use super::{Num, Real};
-use crate::graph::Smoothness;
-use crate::tape::{Kernels, Linearity, MOST_INPUTS, Range, Table, Var};
+use crate::graph::{Edge, Flags, NodeId, Smoothness};
+use crate::tape::{
+    Combine, Core, Kernels, Linearity, MOST_INPUTS, Operand, PointwiseOp, Range, Scalars, Undo, Var,
+};
 
-/// An elementwise op of `N` inputs. [`pointwise!`] writes the `impl`.
-pub(crate) trait Pointwise<const N: usize>: Tabled {
+/// An elementwise op of `N` inputs, with all that any pass asks of it. [`pointwise!`] writes the `impl`.
+pub(crate) trait Pointwise<const N: usize>: Sized {
     const NAME: &'static str;
+    /// Its compiled form.
+    const OP: &'static PointwiseOp;
     const SMOOTHNESS: &'static [Smoothness];
     const LINEARITY: Linearity = Linearity::None;
     const RANGE: Range = Range::Any;
+    const INTERVAL: Option<Combine> = None;
+    /// For a comparison of `a` with `b`: it holds where this number times `a - b` is above 0.
+    const MARGIN: Option<f64> = None;
+    const UNDO: Undo = |_, _| None;
     /// How many leading inputs get the adjoint unchanged.
     const PASSES: usize = 0;
-    /// Roughly the time an element.
+    /// Roughly the time an element, which decides when threads pay.
     const NANOS: f32 = 0.2;
 
     fn value<F: Float>(x: [Num<F>; N]) -> Num<F>;
 
     /// The adjoint of `x[input]`, given the value `y` and its adjoint `g`.
-    fn pull<R: Real>(input: usize, x: [R; N], y: R, g: R) -> R;
+    fn vjp<R: Real>(input: usize, x: [R; N], y: R, g: R) -> R;
+
+    /// The same for a scalar, which may branch to a quicker formula.
+    #[inline(always)]
+    fn vjp_of_scalar(input: usize, x: [Num<f64>; N], y: Num<f64>, g: Num<f64>) -> Num<f64> {
+        Self::vjp(input, x, y, g)
+    }
+
+    /// Puts it on a tape.
+    #[inline(never)]
+    fn record(core: &Core, inputs: [NodeId; N], caller: &'static Location<'static>) -> NodeId {
+        core.pointwise(Self::OP, Self::SMOOTHNESS, |x| Self::value(x.map(Num)).0, inputs, caller)
+    }
 
     /// The op on numbers or on the tape, for use in another op's derivative.
     #[inline(always)]
-    fn of<R: Real>(x: [R; N]) -> R
-    where
-        Self: Sized,
-    {
+    fn of<R: Real>(x: [R; N]) -> R {
         R::call::<Self, N>(x)
     }
-}
-
-pub(crate) trait Tabled {
-    fn table() -> &'static Table;
 }
 
 /// Declares an elementwise op, and the method of `Var` that records it.
@@ -57,14 +72,16 @@ macro_rules! pointwise {
 
         const _: () = {
             use $crate::graph::Smoothness;
-            use $crate::ops::{Num, Pointwise, Real, Tabled};
-            use $crate::tape::{Table, Var};
+            use $crate::ops::{Num, Pointwise, Real};
+            use $crate::tape::{PointwiseOp, Var};
 
             const N: usize = [Smoothness::$first $(, Smoothness::$rest)*].len();
+            static OP: PointwiseOp = $crate::ops::compile::<$Op, N>();
 
             #[allow(unused_variables, unused_assignments, unused_mut)]
             impl Pointwise<N> for $Op {
                 const NAME: &'static str = [$($name,)? stringify!($method)][0];
+                const OP: &'static PointwiseOp = &OP;
                 const SMOOTHNESS: &'static [Smoothness] = &[Smoothness::$first $(, Smoothness::$rest)*];
                 $($($constant)*)?
 
@@ -74,18 +91,11 @@ macro_rules! pointwise {
                 }
 
                 #[inline(always)]
-                fn pull<R: Real>(input: usize, [$x $(, $input)*]: [R; N], y: R, g: R) -> R {
+                fn vjp<R: Real>(input: usize, [$x $(, $input)*]: [R; N], y: R, g: R) -> R {
                     let mut place = 0;
                     $(let $y = y; $(if input == place { return g.times($slope); } place += 1;)+)?
                     $(let ($out, $g) = (y, g); $(if input == place { return $adjoint; } place += 1;)+)?
                     g.lift(0.0)
-                }
-            }
-
-            impl Tabled for $Op {
-                fn table() -> &'static Table {
-                    static TABLE: Table = $crate::ops::table_of::<$Op, N>();
-                    &TABLE
                 }
             }
 
@@ -95,7 +105,7 @@ macro_rules! pointwise {
                 #[track_caller]
                 #[allow(dead_code)] // Some ops serve only in the derivatives of others.
                 $vis fn $method(self $(, $input: impl Into<$crate::tape::Operand<'t, T>>)*) -> Self {
-                    self.pointwise($Op::table(), [self.into() $(, $input.into())*])
+                    self.pointwise::<$Op, N>([self.into() $(, $input.into())*])
                 }
             }
         };
@@ -103,47 +113,67 @@ macro_rules! pointwise {
 }
 pub(crate) use pointwise;
 
-pub(crate) const fn table_of<O: Pointwise<N>, const N: usize>() -> Table {
-    Table {
+impl<'t, T> Var<'t, T> {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn pointwise<O: Pointwise<N>, const N: usize>(
+        self,
+        inputs: [Operand<'t, T>; N],
+    ) -> Self {
+        let mut ids = [NodeId::POISON; N];
+        for (id, input) in ids.iter_mut().zip(inputs) {
+            *id = self.core.own(input).id;
+        }
+        Self::new(self.core, O::record(self.core, ids, Location::caller()))
+    }
+}
+
+pub(crate) const fn compile<O: Pointwise<N>, const N: usize>() -> PointwiseOp {
+    PointwiseOp {
         name: O::NAME,
         smoothness: O::SMOOTHNESS,
         linearity: O::LINEARITY,
         range: O::RANGE,
+        interval: O::INTERVAL,
+        margin: O::MARGIN,
+        undo: O::UNDO,
         passes: O::PASSES,
         nanos: O::NANOS,
         number: |x| O::value(from_fn(|i| Num(x[i]))).0,
-        pull_number: [pull_number::<O, N, 0>, pull_number::<O, N, 1>, pull_number::<O, N, 2>],
+        vjp_numbers: vjp_numbers::<O, N>,
         single: kernels::<O, f32, N>(),
         double: kernels::<O, f64, N>(),
-        record: record::<O, N>,
+        vjp_on_tape: |input, x, y, g| O::vjp(input, from_fn(|i| x[i]), y, g),
+        id: OnceLock::new(),
     }
 }
 
 const fn kernels<O: Pointwise<N>, F: Float, const N: usize>() -> Kernels<F> {
     Kernels {
-        value: value_block::<O, F, N>,
-        pull: [pull_block::<O, F, N, 0>, pull_block::<O, F, N, 1>, pull_block::<O, F, N, 2>],
+        value: value_kernel::<O, F, N>,
+        vjp: [vjp_kernel::<O, F, N, 0>, vjp_kernel::<O, F, N, 1>, vjp_kernel::<O, F, N, 2>],
     }
 }
 
-fn record<'t, O: Pointwise<N>, const N: usize>(
-    input: usize,
-    x: &[Var<'t>],
-    y: Var<'t>,
-    g: Var<'t>,
-) -> Var<'t> {
-    O::pull(input, from_fn(|i| x[i]), y, g)
-}
-
-fn pull_number<O: Pointwise<N>, const N: usize, const I: usize>(
-    x: &[f64; MOST_INPUTS],
+fn vjp_numbers<O: Pointwise<N>, const N: usize>(
+    tape: &mut Scalars<'_>,
+    inputs: &[NodeId; MOST_INPUTS],
     y: f64,
     g: f64,
-) -> f64 {
-    O::pull(I, from_fn(|i| Num(x[i])), Num(y), Num(g)).0
+) {
+    let inputs: [usize; N] = from_fn(|i| inputs[i].index());
+    let (adjoints, values) = (&mut tape.adjoints[..tape.values.len()], tape.values);
+    let x = inputs.map(|input| Num(values[input]));
+    for (position, input) in inputs.into_iter().enumerate() {
+        // A cheap slope takes less time than asking whether it is wanted.
+        let is_wanted = || O::NANOS < 1.0 || tape.nodes[input].flags.has(Flags::LIVE);
+        if Edge::of(O::SMOOTHNESS[position]).is_live() && is_wanted() {
+            adjoints[input] += O::vjp_of_scalar(position, x, Num(y), Num(g)).0;
+        }
+    }
 }
 
-fn value_block<O: Pointwise<N>, F: Float, const N: usize>(out: &mut [F], x: &[&[F]]) {
+fn value_kernel<O: Pointwise<N>, F: Float, const N: usize>(out: &mut [F], x: &[&[F]]) {
     kernel::vectorized(
         #[inline(always)]
         move || {
@@ -155,7 +185,7 @@ fn value_block<O: Pointwise<N>, F: Float, const N: usize>(out: &mut [F], x: &[&[
     );
 }
 
-fn pull_block<O: Pointwise<N>, F: Float, const N: usize, const I: usize>(
+fn vjp_kernel<O: Pointwise<N>, F: Float, const N: usize, const I: usize>(
     out: &mut [F],
     operands: &[&[F]],
 ) {
@@ -169,7 +199,7 @@ fn pull_block<O: Pointwise<N>, F: Float, const N: usize, const I: usize>(
             let x: [&[F]; N] = from_fn(|k| &operands[k][..out.len()]);
             let (y, g) = (&operands[N][..out.len()], &operands[N + 1][..out.len()]);
             for (i, out) in out.iter_mut().enumerate() {
-                *out = O::pull(I, from_fn(|k| Num(x[k][i])), Num(y[i]), Num(g[i])).0;
+                *out = O::vjp(I, from_fn(|k| Num(x[k][i])), Num(y[i]), Num(g[i])).0;
             }
         },
     );

@@ -66,11 +66,11 @@ impl Real for Var<'_> {
     }
 
     fn call<O: Pointwise<N>, const N: usize>(x: [Self; N]) -> Self {
-        x[0].pointwise(O::table(), x.map(Into::into))
+        x[0].pointwise::<O, N>(x.map(Into::into))
     }
 }
 
-/// A number of either width that mixes with `f64` literals.
+/// A number of either precision that mixes with `f64` literals.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Num<F>(pub F);
 

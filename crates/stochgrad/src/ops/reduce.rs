@@ -4,9 +4,8 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use super::shape::{linear, without};
-use super::slice::concat;
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Op, Range, Var};
+use crate::tape::{Axis, Facts, Op, Range, Var};
 
 /// Sums down to the shape `kept`, which broadcasts to the input's. Then drops `axis`, if one is given.
 pub(crate) struct Sum {
@@ -32,9 +31,13 @@ impl Op for Sum {
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         self.axis.map_or(Axes::elementwise(), |axis| Axes::without(axis, shapes[0].len()))
     }
+
+    fn facts(&self) -> Facts {
+        Facts { keeps_sum: true, ..Facts::new().never_fails() }
+    }
 }
 
-pub(super) struct CumSum {
+struct CumSum {
     axis: usize,
     reversed: bool,
 }
@@ -61,10 +64,14 @@ impl Op for CumSum {
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::along(self.axis, shapes[0].len())
     }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis, self.reversed.into()])
+    }
 }
 
 /// The place of the largest element. The first of equals wins, and a NaN beats all.
-pub(super) struct ArgMax {
+struct ArgMax {
     axis: usize,
 }
 
@@ -84,9 +91,13 @@ impl Op for ArgMax {
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::without(self.axis, shapes[0].len())
     }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
+    }
 }
 
-pub(super) struct Max {
+struct Max {
     axis: usize,
 }
 
@@ -114,6 +125,10 @@ impl Op for Max {
 
     fn range(&self) -> Range {
         Range::Copies
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
     }
 }
 
@@ -167,6 +182,10 @@ impl Op for Norm {
 
     fn range(&self) -> Range {
         Range::POSITIVE
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::new().settings([]).never_fails()
     }
 }
 
@@ -282,7 +301,7 @@ fn prod_axis(mut x: Var<'_>, axis: usize) -> Var<'_> {
     while let Some(&length @ 2..) = x.dims().get(axis) {
         let half = length / 2;
         let pairs = x.slice(axis, ..half) * x.slice(axis, half..2 * half);
-        x = if length % 2 == 0 { pairs } else { concat(pairs, &[x.slice(axis, 2 * half..)], axis) };
+        x = if length % 2 == 0 { pairs } else { pairs.concat(axis, &[x.slice(axis, 2 * half..)]) };
     }
     match x.dims().get(axis) {
         Some(0) => x.core.number(1.0).broadcast(&without(&x.dims(), axis)),

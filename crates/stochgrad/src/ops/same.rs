@@ -2,8 +2,8 @@
 
 use stochgrad_tensor::kernel;
 
-use crate::graph::{Flags, NodeId};
-use crate::tape::{Kind, Node, Recording, Rule, Var};
+use crate::graph::{Kind, NodeId};
+use crate::tape::{Recording, Var};
 
 /// How many nodes one question may visit. Beyond that the answer is "not known".
 pub(crate) const PATIENCE: u32 = 64;
@@ -17,26 +17,23 @@ impl Var<'_> {
 
 fn same(recording: &Recording, a: NodeId, b: NodeId, patience: &mut u32) -> bool {
     *patience = patience.saturating_sub(1);
-    let (x, y) = (&recording[a], &recording[b]);
-    let is_one_formula = match (&x.kind, &y.kind) {
+    let is_one_formula = match recording.kind(a) {
         _ if a == b => return true,
-        (Kind::Constant, Kind::Constant) => equal(x, y),
-        (Kind::Input(name), Kind::Input(other)) => name == other && x.value.is_same(&y.value),
-        (Kind::Op(Rule::Pointwise(table)), Kind::Op(other))
-        | (Kind::Shortcut(Rule::Pointwise(table)), Kind::Shortcut(other)) => other.is(table),
-        (Kind::Pass(pass), Kind::Pass(other)) => pass == other,
-        _ => false,
+        kind if kind != recording.kind(b) => false,
+        Kind::Constant => equal(recording, [a, b]),
+        Kind::Input(_) => recording.value(a).is_same(&recording.value(b)),
+        kind => matches!(kind, Kind::Pointwise(_) | Kind::Shortcut(_) | Kind::Alias(_)),
     };
-    is_one_formula
-        && (x.inputs.iter().zip(&y.inputs))
-            .all(|(&a, &b)| *patience > 0 && same(recording, a, b, patience))
+    let mut pairs = recording.inputs(a).iter().zip(recording.inputs(b));
+    is_one_formula && pairs.all(|(&a, &b)| *patience > 0 && same(recording, a, b, patience))
 }
 
-/// Compares values in their joint shape, and in the narrower of their widths.
-fn equal(x: &Node, y: &Node) -> bool {
-    let wide = (x.flags & y.flags).has(Flags::WIDE);
-    kernel::broadcast_shapes(x.value.shape(), y.value.shape()).is_ok_and(|shape| {
-        let [x, y] = [x, y].map(|node| node.value.clone().into_width(wide).broadcast(&shape).ok());
+/// Compares values in their joint shape, and in the lower of their precisions.
+fn equal(recording: &Recording, [a, b]: [NodeId; 2]) -> bool {
+    let precision = (recording.flags(a) & recording.flags(b)).precision();
+    kernel::broadcast_shapes(recording.shape(a), recording.shape(b)).is_ok_and(|shape| {
+        let [x, y] =
+            [a, b].map(|id| recording.value(id).into_precision(precision).broadcast(&shape).ok());
         x.is_some() && x == y
     })
 }

@@ -4,7 +4,7 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{ErrorKind, Float, Result, Tensor};
 
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Op, Range, Var};
+use crate::tape::{Axis, Facts, Op, Range, Var};
 
 /// What every op declares that is smooth and linear in all its inputs together.
 macro_rules! linear {
@@ -51,6 +51,10 @@ impl Op for Reshape {
         };
         let (from, to) = (shapes[0], &self.0);
         Axes::new((0..from.len()).map(|a| (0..to.len()).find(|&b| place(from, a) == place(to, b))))
+    }
+
+    fn facts(&self) -> Facts {
+        Facts { keeps_sum: true, ..Facts::new().never_fails() }
     }
 }
 
@@ -101,6 +105,10 @@ impl Op for Permute {
     fn axes(&self, _: usize, _: &[&[usize]]) -> Axes {
         Axes::new(self.inverse())
     }
+
+    fn facts(&self) -> Facts {
+        Facts::new().settings(self.0.iter().copied()).never_fails()
+    }
 }
 
 impl<T> Var<'_, T> {
@@ -144,6 +152,11 @@ impl<T> Var<'_, T> {
         }
         dims.insert(axis.rem_euclid(rank) as usize, 1);
         self.reshape(&dims)
+    }
+
+    /// Zeros in the same shape.
+    pub(crate) fn zeros(self) -> Self {
+        self.core.number(0.0).broadcast(&self.dims()).typed()
     }
 
     /// Drops `axis`, which has length 1.

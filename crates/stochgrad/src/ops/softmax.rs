@@ -5,7 +5,7 @@ use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
 use super::reduce::reduce;
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Op, Range, Var};
+use crate::tape::{Axis, Facts, Op, Range, Var};
 
 /// `ln Σ eˣ` in two parts: the largest element, and `ln Σ eˣ⁻ᵗᵒᵖ`. They are kept apart because
 /// `(x - top) - rest` has digits that `x - (top + rest)` has lost.
@@ -38,7 +38,7 @@ fn log_softmax_line<T: Float>(line: &[T], out: &mut [T]) {
     }
 }
 
-pub(super) struct LogSumExp {
+struct LogSumExp {
     axis: usize,
 }
 
@@ -65,9 +65,13 @@ impl Op for LogSumExp {
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::without(self.axis, shapes[0].len())
     }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
+    }
 }
 
-pub(super) struct LogSoftmax {
+struct LogSoftmax {
     axis: usize,
 }
 
@@ -91,10 +95,14 @@ impl Op for LogSoftmax {
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::along(self.axis, shapes[0].len())
     }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
+    }
 }
 
-pub(crate) struct Softmax {
-    pub axis: usize,
+struct Softmax {
+    axis: usize,
 }
 
 impl Op for Softmax {
@@ -126,7 +134,15 @@ impl Op for Softmax {
     }
 
     fn range(&self) -> Range {
-        Range::UNIT
+        Range::Simplex(self.axis)
+    }
+
+    fn log_value<'t>(&self, x: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(log_softmax(x[0], self.axis))
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
     }
 }
 

@@ -1,27 +1,31 @@
 //! Simplifies instructions as they are written: it folds constants, finds repeats, and looks through
 //! broadcasts and transposes.
 
+use std::any::{Any, TypeId};
+use std::mem::{Discriminant, discriminant};
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::{self, Shape};
 
-use super::program::{Action, Id, Ids, Instruction, Kernel, Leaf};
+use super::program::{Action, Id, Ids, Instruction, Leaf};
 use super::stages;
-use crate::graph::{Check, Value};
-use crate::ops::{Add, Mul, Permute, Tabled, Times};
-use crate::tape::Rule;
+use crate::graph::{DomainCheck, PointwiseId, Precision, Value};
+use crate::ops::{Add, Broadcast, Matmul, Mul, Permute, Pointwise, Reshape, Sum, Times};
+use crate::tape::{Op, PointwiseOp, Rule};
 
 /// What makes two actions the same.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
     Number(u64),
     Leaf(Leaf),
-    Map(usize, Option<usize>),
+    Map(PointwiseId),
+    Op(TypeId, SmallVec<[usize; 4]>),
     /// A check of these bounds, as bits.
     Check(u64, u64, bool),
     Matmul([bool; 2]),
-    Plain(std::mem::Discriminant<Action>),
+    Plain(Discriminant<Action>),
 }
 
 impl Identity {
@@ -29,14 +33,17 @@ impl Identity {
         Some(match action {
             Action::Constant(value) => Self::Number(value.as_number()?.to_bits()),
             Action::Leaf(leaf) => Self::Leaf(leaf.clone()),
-            Action::Map(kernel) => Self::Map(std::ptr::from_ref(kernel.table).addr(), kernel.pull),
+            Action::Map(op) => Self::Map(op.id()),
+            Action::Op(Rule::General(op)) => {
+                Self::Op((&**op as &dyn Any).type_id(), op.facts().settings?)
+            }
             Action::Check(check) if check.domain.event_rank() == 0 => {
                 let (low, high, whole) = check.domain.range();
                 Self::Check(low.to_bits(), high.to_bits(), whole)
             }
             Action::Matmul(transposed) => Self::Matmul(*transposed),
             Action::Cast | Action::Broadcast | Action::Reshape | Action::Sum => {
-                Self::Plain(std::mem::discriminant(action))
+                Self::Plain(discriminant(action))
             }
             _ => return None,
         })
@@ -46,18 +53,25 @@ impl Identity {
 #[derive(Default)]
 pub(super) struct Builder {
     pub instructions: Vec<Instruction>,
-    known: FxHashMap<(Identity, Ids, Shape, bool), Id>,
+    known: FxHashMap<(Identity, Ids, Shape, Precision), Id>,
 }
 
 impl Builder {
-    pub fn push(&mut self, action: Action, inputs: &[Id], shape: &[usize], wide: bool) -> Id {
-        let instruction = Instruction { action, inputs: inputs.into(), shape: shape.into(), wide };
+    pub fn push(
+        &mut self,
+        action: Action,
+        inputs: &[Id],
+        shape: &[usize],
+        precision: Precision,
+    ) -> Id {
+        let instruction =
+            Instruction { action, inputs: inputs.into(), shape: shape.into(), precision };
         if let Some(value) = self.fold(&instruction) {
-            return self.constant(value, wide);
+            return self.constant(value, precision);
         }
         let fresh = self.instructions.len();
         let id = Identity::of(&instruction.action).map_or(fresh, |identity| {
-            *self.known.entry((identity, inputs.into(), shape.into(), wide)).or_insert(fresh)
+            *self.known.entry((identity, inputs.into(), shape.into(), precision)).or_insert(fresh)
         });
         if id == fresh {
             self.instructions.push(instruction);
@@ -71,8 +85,8 @@ impl Builder {
         if never || instruction.inputs.is_empty() {
             return None;
         }
-        let inputs = instruction.inputs.iter().map(|&input| self.as_constant(input));
-        instruction.evaluate(&inputs.collect::<Option<SmallVec<[_; 5]>>>()?, None, &[]).ok()
+        let inputs = instruction.inputs.iter().map(|&input| self.as_constant(input).cloned());
+        instruction.evaluate(&mut inputs.collect::<Option<SmallVec<[_; 5]>>>()?, &[]).ok()
     }
 
     fn as_constant(&self, id: Id) -> Option<&Value> {
@@ -86,20 +100,42 @@ impl Builder {
         &self.instructions[id].shape
     }
 
-    pub fn constant(&mut self, value: Value, wide: bool) -> Id {
+    pub fn constant(&mut self, value: Value, precision: Precision) -> Id {
         let shape = Shape::from_slice(value.shape());
-        self.push(Action::Constant(value), &[], &shape, wide)
+        self.push(Action::Constant(value), &[], &shape, precision)
     }
 
-    pub fn number(&mut self, x: f64, wide: bool) -> Id {
-        self.constant(Value::number(x, wide), wide)
+    /// Any op of the tape. Those that rearrange or multiply become actions that others can see through.
+    pub fn op(
+        &mut self,
+        rule: Rule,
+        x: &[Id],
+        shape: &[usize],
+        precision: Precision,
+    ) -> Result<Id> {
+        if let Rule::Pointwise(op) = rule {
+            return self.map(op, x, precision);
+        }
+        let x: Ids = x.iter().map(|&x| self.cast(x, precision)).collect();
+        Ok(if let Some(sum) = downcast::<Sum>(&rule) {
+            let sum = self.sum_to(x[0], &sum.kept);
+            self.reshape(sum, shape)
+        } else if let Some(matmul) = downcast::<Matmul>(&rule) {
+            self.matmul([x[0], x[1]], matmul.transposed, shape)
+        } else if downcast::<Reshape>(&rule).is_some() {
+            self.reshape(x[0], shape)
+        } else if downcast::<Broadcast>(&rule).is_some() {
+            self.broadcast(x[0], shape)
+        } else {
+            self.push(Action::Op(rule), &x, shape, precision)
+        })
     }
 
-    pub fn cast(&mut self, x: Id, wide: bool) -> Id {
-        if self.instructions[x].wide == wide {
+    pub fn cast(&mut self, x: Id, precision: Precision) -> Id {
+        if self.instructions[x].precision == precision {
             return x;
         }
-        self.push(Action::Cast, &[x], &self.shape(x).clone(), wide)
+        self.push(Action::Cast, &[x], &self.shape(x).clone(), precision)
     }
 
     pub fn broadcast(&mut self, x: Id, shape: &[usize]) -> Id {
@@ -129,35 +165,45 @@ impl Builder {
             (Action::Reshape, Action::Broadcast) if self.shape(from.inputs[0]).is_empty() => {
                 self.broadcast(from.inputs[0], shape)
             }
-            _ => self.push(action, &[x], shape, from.wide),
+            _ => self.push(action, &[x], shape, from.precision),
         }
     }
 
     /// An elementwise instruction. It runs before any broadcast of its inputs, on fewer elements.
-    pub fn map(&mut self, kernel: Kernel, inputs: &[Id], wide: bool) -> Result<Id> {
+    pub fn map(
+        &mut self,
+        op: &'static PointwiseOp,
+        inputs: &[Id],
+        precision: Precision,
+    ) -> Result<Id> {
         let shape = self.joint_shape(inputs)?;
-        if let Some(value) = stages::write(self, kernel, inputs, wide)? {
+        if let Some(value) = stages::write(self, op, inputs, precision)? {
             return Ok(self.broadcast(value, &shape));
         }
         let source = |&x: &Id| {
             let x = self.unbroadcast(x);
-            if shape.is_empty() { x } else { self.cast(x, wide) }
+            if shape.is_empty() { x } else { self.cast(x, precision) }
         };
         let inputs: Ids = inputs.iter().map(source).collect();
-        let is_product = kernel.is(Mul::table()) || kernel.is(Times::table());
+        let is_product = op == Mul::OP || op == Times::OP;
         let is_one = |x: &Id| self.as_constant(*x).and_then(Value::as_number) == Some(1.0);
         let value = match inputs.iter().position(is_one).filter(|_| is_product) {
-            Some(one) => self.cast(inputs[1 - one], wide),
-            None => self.push(Action::Map(kernel), &inputs, &self.joint_shape(&inputs)?, wide),
+            Some(one) => self.cast(inputs[1 - one], precision),
+            None => self.push(Action::Map(op), &inputs, &self.joint_shape(&inputs)?, precision),
         };
         Ok(self.broadcast(value, &shape))
     }
 
     /// A check of single elements looks only at those that a broadcast repeats.
-    pub fn check(&mut self, check: Check, x: Id) {
+    pub fn check(&mut self, check: DomainCheck, x: Id) {
         let is_elementwise = check.domain.event_rank() == 0;
         let x = if is_elementwise { self.unbroadcast(x) } else { x };
-        self.push(Action::Check(check), &[x], &self.shape(x).clone(), self.instructions[x].wide);
+        self.push(
+            Action::Check(check),
+            &[x],
+            &self.shape(x).clone(),
+            self.instructions[x].precision,
+        );
     }
 
     fn unbroadcast(&self, x: Id) -> Id {
@@ -165,8 +211,8 @@ impl Builder {
         if matches!(action, Action::Broadcast) { inputs[0] } else { x }
     }
 
-    pub fn add(&mut self, a: Id, b: Id, wide: bool) -> Result<Id> {
-        self.map(Kernel::value(Add::table()), &[a, b], wide)
+    pub fn add(&mut self, a: Id, b: Id) -> Result<Id> {
+        self.map(Add::OP, &[a, b], Precision::Double)
     }
 
     fn joint_shape(&self, inputs: &[Id]) -> Result<Shape> {
@@ -175,19 +221,20 @@ impl Builder {
             .try_fold(Shape::new(), |all, &x| kernel::broadcast_shapes(&all, self.shape(x)))
     }
 
-    pub fn matmul(&mut self, mut x: [Id; 2], mut transposed: [bool; 2], shape: &[usize]) -> Id {
+    fn matmul(&mut self, mut x: [Id; 2], mut transposed: [bool; 2], shape: &[usize]) -> Id {
         for (x, transposed) in x.iter_mut().zip(&mut transposed) {
-            if let Instruction { action: Action::Other(rule), inputs, .. } = &self.instructions[*x]
-                && is_transpose(rule)
-                && self.instructions[inputs[0]].wide == self.instructions[*x].wide
+            if let Instruction { action: Action::Op(rule), inputs, .. } = &self.instructions[*x]
+                && downcast(rule).is_some_and(Permute::is_transpose)
+                && self.instructions[inputs[0]].precision == self.instructions[*x].precision
             {
                 (*x, *transposed) = (inputs[0], !*transposed);
             }
         }
-        self.push(Action::Matmul(transposed), &x, shape, self.instructions[x[0]].wide)
+        self.push(Action::Matmul(transposed), &x, shape, self.instructions[x[0]].precision)
     }
 }
 
-fn is_transpose(rule: &Rule) -> bool {
-    rule.downcast::<Permute>().is_some_and(Permute::is_transpose)
+fn downcast<O: Op>(rule: &Rule) -> Option<&O> {
+    let Rule::General(op) = rule else { return None };
+    (&**op as &dyn Any).downcast_ref()
 }

@@ -10,10 +10,10 @@ use smallvec::SmallVec;
 use stochgrad_tensor::kernel::{self, BLOCK, Operand, Shape};
 use stochgrad_tensor::{Result, Tensor};
 
-use super::program::{Action, Id, MOST_OPERANDS, Program, Width};
+use super::program::{Action, Element, Id, Program};
 use super::totals::Total;
 use crate::graph::{Domain, Value};
-use crate::tape::Block;
+use crate::tape::{Kernel, MOST_INPUTS};
 
 /// The most tensors that one run writes: a list of them fits on the stack.
 pub(super) const MOST_OUTPUTS: usize = 16;
@@ -45,7 +45,7 @@ enum Target {
 /// One pass over a block.
 enum Work<T> {
     Expand(Id, Box<Operand>, Target),
-    Map(Block<T>, SmallVec<[Place; MOST_OPERANDS]>, Target),
+    Map(Kernel<T>, SmallVec<[Place; MOST_INPUTS]>, Target),
     Check(Domain, Place),
     /// Adds to the total of this number.
     Add(usize, Place),
@@ -73,7 +73,7 @@ pub(super) struct Fused<T> {
     rows: usize,
 }
 
-impl<T: Width> Fused<T> {
+impl<T: Element> Fused<T> {
     /// `outputs` are the maps that are used after the run, in order.
     pub fn new(program: &Program, members: &[Id], outputs: Vec<Id>) -> Result<Self> {
         let shape = program[members[0]].shape.clone();
@@ -83,7 +83,7 @@ impl<T: Width> Fused<T> {
         let last_user: FxHashMap<Id, Id> = uses.collect();
         let (mut places, mut free, mut nanos) = (FxHashMap::default(), Vec::new(), 0.0);
         for &id in members {
-            let mut operands = SmallVec::<[Place; MOST_OPERANDS]>::new();
+            let mut operands = SmallVec::<[Place; MOST_INPUTS]>::new();
             for &x in &program[id].inputs {
                 let known = places.get(&x).copied();
                 let place = known.map_or_else(|| run.fetch(x, &program[x].shape, &mut free), Ok)?;
@@ -91,11 +91,11 @@ impl<T: Width> Fused<T> {
                 operands.push(place);
             }
             let (work, cost) = match program[id].action {
-                Action::Map(kernel) => {
+                Action::Map(op) => {
                     let output = run.outputs.binary_search(&id);
                     let target = output.map_or_else(|_| run.row(&mut free), Target::Output);
                     places.insert(id, Place::Written(target));
-                    (Work::Map(kernel.block(), operands, target), kernel.table.nanos)
+                    (Work::Map(T::kernel(op), operands, target), op.nanos)
                 }
                 Action::Check(check) => (Work::Check(check.domain, operands[0]), 0.1),
                 _ => {
@@ -208,40 +208,30 @@ impl<T: Width> Fused<T> {
                     Work::Check(..) | Work::Add(..) => None,
                 };
                 // What is written is taken out of its list, so that all the rest can be read.
-                let (mut taken, mut above): (&mut [T], &mut [T]) = (&mut [], &mut []);
-                let (below, out): (_, &mut [T]) = match target {
-                    Some(Target::Row(row)) => {
-                        let (below, rest) = rows.split_at_mut(row * width);
-                        let out;
-                        (out, above) = rest.split_at_mut(width);
-                        (below, &mut out[..n])
-                    }
+                let mut taken: &mut [T] = &mut [];
+                let (out, rows) = match target {
+                    Some(Target::Row(row)) => OtherRows::beside(rows, width, row),
                     Some(Target::Output(output)) => {
                         taken = std::mem::take(&mut outputs[output]);
-                        (&mut *rows, &mut taken[offset..][..n])
+                        (&mut taken[offset..], OtherRows::all(rows, width))
                     }
-                    None => (&mut *rows, &mut []),
+                    None => (&mut [][..], OtherRows::all(rows, width)),
                 };
                 let read = |place: Place| match place {
                     Place::Input(id) => &T::elements(&values[id])[first..][..n],
                     Place::Pattern { start, period: 1 } => &patterns[start..][..n],
                     Place::Pattern { start, period } => &patterns[start + first % period..][..n],
                     Place::Written(Target::Output(output)) => &outputs[output][offset..][..n],
-                    Place::Written(Target::Row(row)) => {
-                        match (row * width).checked_sub(below.len()) {
-                            None => &below[row * width..][..n],
-                            Some(beyond) => &above[beyond - width..][..n],
-                        }
-                    }
+                    Place::Written(Target::Row(row)) => &rows.get(row)[..n],
                 };
                 match work {
                     Work::Expand(id, operand, _) => {
-                        operand.expand(T::elements(&values[*id]), first, out)
+                        operand.expand(T::elements(&values[*id]), first, &mut out[..n])
                     }
-                    Work::Map(block, places, _) => {
-                        let mut operands: [&[T]; MOST_OPERANDS] = Default::default();
+                    Work::Map(kernel, places, _) => {
+                        let mut operands: [&[T]; MOST_INPUTS] = Default::default();
                         operands.iter_mut().zip(places).for_each(|(x, &place)| *x = read(place));
-                        block(out, &operands);
+                        kernel(&mut out[..n], &operands);
                     }
                     Work::Check(domain, place) => domain.all_hold(read(*place)).then_some(())?,
                     Work::Add(total, x) => {
@@ -258,15 +248,43 @@ impl<T: Width> Fused<T> {
     }
 }
 
+/// The rows of the working room that can be read while one is written.
+struct OtherRows<'a, T> {
+    below: &'a [T],
+    above: &'a [T],
+    written: usize,
+    width: usize,
+}
+
+impl<'a, T> OtherRows<'a, T> {
+    fn all(rows: &'a [T], width: usize) -> Self {
+        Self { below: rows, above: &[], written: usize::MAX, width }
+    }
+
+    /// The row `written`, and the others.
+    fn beside(rows: &'a mut [T], width: usize, written: usize) -> (&'a mut [T], Self) {
+        let (below, rest) = rows.split_at_mut(written * width);
+        let (row, above) = rest.split_at_mut(width);
+        (row, Self { below, above, written, width })
+    }
+
+    fn get(&self, row: usize) -> &'a [T] {
+        match row < self.written {
+            true => &self.below[row * self.width..],
+            false => &self.above[(row - self.written - 1) * self.width..],
+        }
+    }
+}
+
 /// Working room from the pool.
-fn room<T: Width>(len: usize) -> Option<Tensor<T>> {
+fn room<T: Element>(len: usize) -> Option<Tensor<T>> {
     kernel::scratch(&[len]).ok()
 }
 
 type Task<'a, T> = &'a (dyn Fn(usize, &mut [f64], &mut [&mut [T]]) + Sync);
 
 /// Calls `task(first index, its tallies, its part of each tensor)` for each part, in parallel.
-fn share<T: Width>(
+fn share<T: Element>(
     tallies: std::slice::ChunksMut<'_, f64>,
     tensors: &mut [Tensor<T>],
     part: usize,

@@ -5,9 +5,10 @@ use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::Shape;
 
 use super::builder::Builder;
-use super::program::{Action, Id, Ids, Instruction, Kernel, Program};
-use crate::ops::{Mul, Permute, Tabled, ignores_trailing_axes};
-use crate::tape::{Rule, Shared};
+use super::program::{Action, Id, Ids, Instruction, Program};
+use crate::graph::{Precision::Double, Shared};
+use crate::ops::{Mul, Permute, Pointwise};
+use crate::tape::Rule;
 
 /// The most replicates in a block.
 pub(super) const MOST_LANES: usize = 256;
@@ -61,8 +62,8 @@ pub(super) fn widen(program: &Program, lanes: usize) -> Result<Program> {
         let id = if widener.varies[id] {
             widener.widen(instruction)?
         } else {
-            let Instruction { action, shape, wide, .. } = instruction;
-            widener.builder.push(action.clone(), &widener.inputs(instruction), shape, *wide)
+            let Instruction { action, shape, precision, .. } = instruction;
+            widener.builder.push(action.clone(), &widener.inputs(instruction), shape, *precision)
         };
         widener.ids.push(id);
     }
@@ -101,31 +102,30 @@ impl Widener<'_> {
     fn widen(&mut self, instruction: &Instruction) -> Result<Id> {
         let (shape, x) = (with_lanes(&instruction.shape, self.lanes), self.inputs(instruction));
         let action = match &instruction.action {
-            Action::Map(kernel) => {
+            Action::Map(op) => {
                 let x: Ids = instruction.inputs.iter().map(|&x| self.aligned(x)).collect();
-                return self.builder.map(*kernel, &x, true);
+                return self.builder.map(op, &x, Double);
             }
-            Action::Noise(random) if x.is_empty() => Action::NoiseInLanes(*random),
+            Action::Noise(random) if x.is_empty() => Action::NoiseInLanes(random.clone()),
             Action::Check(check) if check.domain.event_rank() == 0 => Action::Check(*check),
             action @ (Action::Broadcast | Action::Reshape | Action::Sum) => action.clone(),
             Action::Matmul(transposed) if self.multiplications(instruction) <= LARGEST_VALUE => {
                 return self.matmul(instruction, *transposed, &shape);
             }
-            Action::Other(rule) if ignores_trailing_axes(rule) => {
-                // Only a table to look up can be large, and it broadcasts against its index.
-                let is_large =
-                    |x: Id| self.program[x].shape.iter().product::<usize>() > LARGEST_VALUE;
+            Action::Op(rule) if rule.facts().takes_lanes => {
+                // A table to look up may be large, and it broadcasts against its index.
+                let table = rule.facts().part.and(instruction.inputs.first());
                 let with_lanes =
-                    |&x: &Id| if is_large(x) { self.aligned(x) } else { self.filled(x) };
+                    |x: &Id| if table == Some(x) { self.aligned(*x) } else { self.filled(*x) };
                 let x: Ids = instruction.inputs.iter().map(with_lanes).collect();
-                return Ok(self.builder.push(instruction.action.clone(), &x, &shape, true));
+                return Ok(self.builder.push(instruction.action.clone(), &x, &shape, Double));
             }
             _ => {
                 let has_lanes = instruction.inputs.iter().map(|&x| self.varies[x]).collect();
                 Action::EachLane(Box::new(instruction.clone()), has_lanes)
             }
         };
-        Ok(self.builder.push(action, &x, &shape, true))
+        Ok(self.builder.push(action, &x, &shape, Double))
     }
 
     /// A bound on the multiplications in a matrix product.
@@ -150,18 +150,18 @@ impl Widener<'_> {
                 axes.swap(rows, rows + 1);
                 let order = (0..rows).chain([rows + 1, rows, rows + 2]).collect();
                 let rule = Rule::General(Shared::new(Box::new(Permute(order))));
-                x = self.builder.push(Action::Other(rule), &[x], &axes, true);
+                x = self.builder.push(Action::Op(rule), &[x], &axes, Double);
             }
             axes.insert([rows + 2, rows][side], 1);
             *factor = self.builder.reshape(x, &axes);
         }
-        let terms = self.builder.map(Kernel::value(Mul::table()), &factors, true)?;
+        let terms = self.builder.map(Mul::OP, &factors, Double)?;
         let mut kept = Shape::from_slice(shape);
         kept.insert(shape.len() - 2, 1);
         let sum = self.builder.sum_to(terms, &kept);
         let sum = self.builder.reshape(sum, shape);
         let addend = product.inputs.get(2).map(|&x| self.aligned(x));
-        addend.map_or(Ok(sum), |addend| self.builder.add(addend, sum, true))
+        addend.map_or(Ok(sum), |addend| self.builder.add(addend, sum))
     }
 }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use stochgrad_tensor::Result;
 
 use super::program::{Action, Id, Instruction, Leaf, Program};
-use super::schedule::{Schedule, Step};
+use super::schedule::{Step, Steps};
 use crate::graph::{Key, Value};
 
 /// Gives the present value of a leaf, which must have this shape.
@@ -14,7 +14,7 @@ pub(super) type Leaves<'a> = &'a dyn Fn(&Leaf, &[usize]) -> Result<Value>;
 
 #[derive(Clone)]
 pub(super) struct Machine {
-    schedule: Arc<Schedule>,
+    schedule: Arc<Steps>,
     registers: Registers,
 }
 
@@ -36,7 +36,11 @@ impl Machine {
                 registers.store(id, value.clone());
             }
         }
-        Ok(Self { schedule: Arc::new(Schedule::new(program)?), registers })
+        Ok(Self { schedule: Arc::new(Steps::new(program)?), registers })
+    }
+
+    pub fn steps(&self) -> &Steps {
+        &self.schedule
     }
 
     pub fn program(&self) -> &Program {
@@ -66,7 +70,7 @@ impl Machine {
             }
             done.iter().for_each(|&id| registers.values[id] = Value::NOTHING);
         }
-        outputs.extend(program.outputs.iter().map(|&id| registers.load(program, id).clone()));
+        outputs.extend(program.outputs.iter().map(|&id| registers.load(program, id)));
         registers.release(program, program.outputs.iter().copied());
         Some(())
     }
@@ -81,17 +85,22 @@ impl Registers {
         leaves: Leaves<'_>,
         replicates: &[Key],
     ) -> Option<()> {
-        let Instruction { action, inputs, shape, wide } = &program[id];
+        let Instruction { action, inputs, shape, precision } = &program[id];
         let value = if let Action::Leaf(leaf) = action {
-            leaves(leaf, shape).ok()?.into_width(*wide)
+            leaves(leaf, shape).ok()?.into_precision(*precision)
         } else {
-            inputs.iter().for_each(|&x| _ = self.load(program, x));
-            let is_free =
-                |x: &Id| done.contains(x) && inputs.iter().filter(|&y| y == x).count() == 1;
-            let spare = program[id].heir_of().filter(is_free);
-            let spare = spare.map(|x| std::mem::replace(&mut self.values[x], Value::NOTHING));
-            let x: SmallVec<[_; 8]> = inputs.iter().map(|&x| &self.values[x]).collect();
-            program[id].evaluate(&x, spare, replicates).ok()?
+            // An input that nothing needs afterwards is handed over, so that its buffer can be reused.
+            let is_last_use = |x: &Id| {
+                inputs.len() <= 3
+                    && done.contains(x)
+                    && inputs.iter().filter(|&y| y == x).count() == 1
+            };
+            let input = |x: &Id| match is_last_use(x) {
+                true => std::mem::replace(&mut self.values[*x], Value::NOTHING),
+                false => self.load(program, *x),
+            };
+            let mut x: SmallVec<[Value; 8]> = inputs.iter().map(input).collect();
+            program[id].evaluate(&mut x, replicates).ok()?
         };
         self.store(id, value);
         Some(())
@@ -104,12 +113,12 @@ impl Registers {
         }
     }
 
-    /// Any value, which a scalar is first made into.
-    fn load(&mut self, program: &Program, id: Id) -> &Value {
+    fn load(&self, program: &Program, id: Id) -> Value {
         if program[id].shape.is_empty() {
-            self.values[id] = Value::number(self.numbers[id], true);
+            Value::scalar(self.numbers[id])
+        } else {
+            self.values[id].clone()
         }
-        &self.values[id]
     }
 
     fn release(&mut self, program: &Program, ids: impl Iterator<Item = Id>) {

@@ -7,7 +7,7 @@ use stochgrad_tensor::{Float, Result};
 use super::Plan;
 use super::lanes::{self, MOST_LANES};
 use super::machine::Machine;
-use super::program::{Program, Width};
+use super::program::{Element, Program};
 use crate::graph::{Key, Value};
 
 /// The results of some consecutive replicates. See [`Plan::run_many`].

@@ -1,12 +1,13 @@
 //! Plans: a model is traced once with its backward pass, and then replayed.
 //!
-//! 1. `trace` runs and lowers the model, and `translate` turns its nodes and its sweep into a
+//! 1. `trace` runs and lowers the model and records its sweep. `translate` turns those nodes into a
 //!    `program`, which the `builder` simplifies, with the help of `stages` and `products`.
 //! 2. `lanes` may widen that program to many replicates.
 //! 3. `schedule` gathers elementwise instructions into runs, of `numbers` or `fused` over blocks with
 //!    their `totals`, and the `machine` runs them.
 
 mod builder;
+mod dump;
 mod fused;
 mod lanes;
 mod machine;
@@ -18,6 +19,7 @@ mod products;
 mod program;
 mod schedule;
 mod stages;
+mod step;
 mod totals;
 mod trace;
 mod translate;

@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::products::TimesAdd;
 use super::program::{Action, Id, Program};
-use crate::graph::{Domain, Key, Random};
-use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Tabled, Times};
-use crate::tape::{MOST_INPUTS, PullNumber};
+use crate::graph::{Domain, Key, Precision, Random};
+use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Times};
+use crate::tape::MOST_INPUTS;
 
 type Register = u32;
 
@@ -19,11 +19,10 @@ enum Code {
     MulAdd([Register; 3]),
     TimesAdd([Register; 3]),
     Value(fn(&[f64; MOST_INPUTS]) -> f64, [Register; MOST_INPUTS]),
-    Pull(PullNumber, [Register; MOST_INPUTS], [Register; 2]),
     Copy(Register),
     /// Rounds to `f32`.
     Round(Register),
-    Noise(Box<(Random, Vec<Register>, bool)>),
+    Noise(Box<(Random, Vec<Register>, Precision)>),
     Check(Box<Domain>, Register),
 }
 
@@ -34,31 +33,27 @@ impl Numbers {
     pub fn new(program: &Program, members: &[Id]) -> Self {
         let mut codes = Vec::new();
         for &id in members {
-            let (inputs, wide, to) = (&program[id].inputs, program[id].wide, id as Register);
+            let (inputs, precision, to) =
+                (&program[id].inputs, program[id].precision, id as Register);
             let x = |i: usize| inputs[i.min(inputs.len() - 1)] as Register;
             let code = match program[id].action {
-                Action::Map(op) if op.is(Add::table()) => Code::Add([0, 1].map(x)),
-                Action::Map(op) if op.is(Sub::table()) => Code::Sub([0, 1].map(x)),
-                Action::Map(op) if op.is(Mul::table()) => Code::Mul([0, 1].map(x)),
-                Action::Map(op) if op.is(Times::table()) => Code::Times([0, 1].map(x)),
-                Action::Map(op) if op.is(MulAdd::table()) => Code::MulAdd([0, 1, 2].map(x)),
-                Action::Map(op) if op.is(TimesAdd::table()) => Code::TimesAdd([0, 1, 2].map(x)),
-                Action::Map(op) => match op.pull {
-                    None => Code::Value(op.table.number, std::array::from_fn(x)),
-                    Some(input) => Code::Pull(
-                        op.table.pull_number[input],
-                        std::array::from_fn(x),
-                        [inputs.len() - 2, inputs.len() - 1].map(x),
-                    ),
-                },
-                Action::Noise(random) => {
-                    Code::Noise(Box::new((random, (0..inputs.len()).map(x).collect(), wide)))
-                }
+                Action::Map(op) if op == Add::OP => Code::Add([0, 1].map(x)),
+                Action::Map(op) if op == Sub::OP => Code::Sub([0, 1].map(x)),
+                Action::Map(op) if op == Mul::OP => Code::Mul([0, 1].map(x)),
+                Action::Map(op) if op == Times::OP => Code::Times([0, 1].map(x)),
+                Action::Map(op) if op == MulAdd::OP => Code::MulAdd([0, 1, 2].map(x)),
+                Action::Map(op) if op == TimesAdd::OP => Code::TimesAdd([0, 1, 2].map(x)),
+                Action::Map(op) => Code::Value(op.number, std::array::from_fn(x)),
+                Action::Noise(ref random) => Code::Noise(Box::new((
+                    random.clone(),
+                    (0..inputs.len()).map(x).collect(),
+                    precision,
+                ))),
                 Action::Check(check) => Code::Check(Box::new(check.domain), x(0)),
                 _ => Code::Copy(x(0)),
             };
             codes.push((code, to));
-            codes.extend((!wide).then_some((Code::Round(to), to)));
+            codes.extend((precision == Precision::Single).then_some((Code::Round(to), to)));
         }
         Self(codes)
     }
@@ -76,15 +71,13 @@ impl Numbers {
                 Code::MulAdd(x) => MulAdd::value(x.map(num)).0,
                 Code::TimesAdd(x) => TimesAdd::value(x.map(num)).0,
                 Code::Value(value, x) => value(&x.map(get)),
-                Code::Pull(pull, x, [y, g]) => pull(&x.map(get), get(*y), get(*g)),
                 Code::Copy(x) => get(*x),
                 Code::Round(x) => f64::from(get(*x) as f32),
                 Code::Noise(noise) => {
-                    let (random, inputs, wide) = &**noise;
+                    let (random, inputs, precision) = &**noise;
                     let mut parameters = SmallVec::<[f64; 4]>::new();
                     inputs.iter().for_each(|&x| parameters.push(get(x)));
-                    let mut rng = replicate.join(random.key).stream(0, random.mirrored);
-                    random.number(&mut rng, &parameters, *wide)
+                    random.number(replicate, &parameters, *precision)
                 }
                 Code::Check(domain, x) => domain.holds(get(*x)).then_some(0.0)?,
             };

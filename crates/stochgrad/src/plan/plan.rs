@@ -1,17 +1,18 @@
 //! The plan as users hold it.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use stochgrad_tensor::kernel::PoolLease;
 use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, Tensor};
 
 use super::machine::Machine;
 use super::many::Batcher;
 use super::program::Leaf;
 use super::trace::{Compiled, Trace};
-use crate::graph::{Averages, Key, Update, Value};
-use crate::lower::{Network, labels, notes};
+use crate::analysis::Network;
+use crate::graph::{Averages, Key, Line, Update, Value};
+use crate::lower::{labels, notes};
 use crate::sweep::Gradients;
 use crate::tape::{Params, Tape, Var};
 
@@ -51,6 +52,8 @@ pub struct Plan<T: Float = f64> {
     /// The replicate of the last run.
     last: Option<u64>,
     outputs: Vec<Value>,
+    /// Keeps the spare buffers of the thread while the plan lives. It is dropped last.
+    pool: PoolLease,
 }
 
 /// All that a run depends on.
@@ -58,8 +61,8 @@ pub struct Plan<T: Float = f64> {
 pub(super) struct State<T: Float> {
     seed: Key,
     pub replicate: u64,
-    params: Params<T>,
-    inputs: Vec<(Arc<str>, Value)>,
+    pub params: Params<T>,
+    pub inputs: Vec<(Arc<str>, Value)>,
     averages: Averages,
 }
 
@@ -78,9 +81,7 @@ impl<T: Float> State<T> {
     pub fn leaves(&self, replicate: u64) -> impl Fn(&Leaf, &[usize]) -> Result<Value> {
         move |leaf, shape| match leaf {
             Leaf::Input(input) => Ok(self.inputs[*input].1.clone()),
-            Leaf::Average(key) => {
-                Ok(Value::number(self.averages.mean(*key, replicate), size_of::<T>() == 8))
-            }
+            Leaf::Average(key) => Ok(Value::scalar(self.averages.mean(*key, replicate))),
             Leaf::Param(name) => match self.params.get(name)? {
                 value if value.shape() == shape => Ok(Value::of(value.clone())),
                 value => {
@@ -113,14 +114,15 @@ impl<T: Float> Tape<T> {
         &self,
         model: impl for<'t> FnOnce(&'t Self) -> Result<Vec<Var<'t, T>>>,
     ) -> Result<Plan<T>> {
-        Plan::new(Trace::new(self, self.replicate(), model, Location::caller())?, self)
+        let line = self.core.line();
+        Plan::new(Trace::new(self, self.replicate(), model, line)?, self, line)
     }
 
     /// A [`plan`](Self::plan) for someone else's model. It traces two replicates, and refuses a model
     /// whose graph, constants or inputs differ between them.
     #[track_caller]
     pub fn plan_checked(&self, model: impl Fn(&Self) -> Result<()>) -> Result<Plan<T>> {
-        let (plan, line) = (self.plan(&model)?, Location::caller());
+        let (plan, line) = (self.plan(&model)?, self.core.line());
         let next = self.replicate().wrapping_add(1);
         let second = Trace::new(self, next, |t| model(t).map(|()| Vec::new()), line)?;
         plan.with_trace(|trace| trace.expect_same(&second, &plan.state.leaves(next), line))?;
@@ -129,8 +131,8 @@ impl<T: Float> Tape<T> {
 }
 
 impl<T: Float> Plan<T> {
-    fn new(mut trace: Trace<T>, like: &Tape<T>) -> Result<Self> {
-        let Compiled { whole, forward, inputs } = trace.compile()?;
+    fn new(mut trace: Trace<T>, like: &Tape<T>, line: Line) -> Result<Self> {
+        let Compiled { whole, forward, inputs } = trace.compile(line)?;
         let (declared, mut params) = (trace.tape.declared_params(), like.params().clone());
         declared.iter().for_each(|(name, value)| params.insert(name, value.clone()));
         let gradients = {
@@ -141,10 +143,14 @@ impl<T: Float> Plan<T> {
                 cost: 0.0,
                 labels: labels(&recording, &trace.lowering),
                 notes: notes(&trace.tape.core, &trace.lowering),
-                fitted: networks.into_iter().flat_map(|network| network.names).collect(),
+                fitted: networks
+                    .into_iter()
+                    .flat_map(|network| network.params)
+                    .map(|(name, _)| name)
+                    .collect(),
             }
         };
-        trace.hollow();
+        trace.drop_values();
         let state = State {
             seed: Key::of_seed(like.core.seed),
             replicate: like.replicate(),
@@ -163,6 +169,7 @@ impl<T: Float> Plan<T> {
             last: None,
             outputs: Vec::new(),
             trace: Arc::new(Mutex::new(trace)),
+            pool: PoolLease::new(),
         })
     }
 
@@ -175,6 +182,7 @@ impl<T: Float> Plan<T> {
         // The last results go back to the pool first, so that this run can write to their buffers.
         self.gradients.values.iter_mut().for_each(|(_, gradient)| *gradient = Tensor::default());
         self.watched.clear();
+        self.pool.end_step();
         let (replicate, state) = (self.state.advance(), &self.state);
         self.last = Some(replicate);
         let (leaves, key) = (state.leaves(replicate), state.key(replicate));
@@ -268,16 +276,10 @@ impl<T: Float> Plan<T> {
         self.state.replicate = replicate;
     }
 
-    /// The parameters, beside the gradients of the last run.
-    pub(crate) fn params_and_gradients(&mut self) -> (&mut Params<T>, &mut Gradients<T>) {
-        (&mut self.state.params, &mut self.gradients)
-    }
-
     /// Asks the trace a question, once it has replayed a whole replicate.
     fn replayed<R>(&self, replicate: u64, ask: impl FnOnce(&Trace<T>) -> Result<R>) -> Result<R> {
         self.with_trace(|trace| {
-            let end = trace.tape.core.recording().end();
-            trace.replay(&self.state.leaves(replicate), self.state.key(replicate), end)?;
+            trace.replay(&self.state.leaves(replicate), self.state.key(replicate), trace.end())?;
             ask(trace)
         })
     }
@@ -285,7 +287,7 @@ impl<T: Float> Plan<T> {
     pub(super) fn with_trace<R>(&self, body: impl FnOnce(&mut Trace<T>) -> R) -> R {
         let mut trace = self.trace.lock().unwrap_or_else(PoisonError::into_inner);
         let result = body(&mut trace);
-        trace.hollow();
+        trace.drop_values();
         result
     }
 }

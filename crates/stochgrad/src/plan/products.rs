@@ -1,7 +1,7 @@
 //! Folds a product into the sum that is its only user. Most such sums gather an adjoint.
 
-use super::program::{Action, Instruction, Kernel, Program};
-use crate::ops::{Add, Mul, MulAdd, Tabled, Times, pointwise};
+use super::program::{Action, Instruction, Program};
+use crate::ops::{Add, Mul, MulAdd, Pointwise, Times, pointwise};
 
 pointwise! {
     pub(super) fn times_add(a: Jump, sum: Jump, b: Jump) as TimesAdd
@@ -14,20 +14,21 @@ pub(super) fn fold_products(mut program: Program) -> Program {
     inputs.chain(&program.outputs).for_each(|&x| uses[x] += 1);
     for id in 0..uses.len() {
         let add = &program[id];
-        if !matches!(add.action, Action::Map(kernel) if kernel.is(Add::table())) {
+        if !matches!(add.action, Action::Map(op) if op == Add::OP) {
             continue;
         }
         let fold = |[sum, product]: [usize; 2]| {
-            let Instruction { action, inputs, shape, wide } = &program[product];
-            let (&[a, b], true) =
-                (&inputs[..], uses[product] == 1 && (shape, *wide) == (&add.shape, add.wide))
-            else {
+            let Instruction { action, inputs, shape, precision } = &program[product];
+            let (&[a, b], true) = (
+                &inputs[..],
+                uses[product] == 1 && (shape, *precision) == (&add.shape, add.precision),
+            ) else {
                 return None;
             };
-            let map = |table| (Action::Map(Kernel::value(table)), [a, sum, b]);
+            let map = |op| (Action::Map(op), [a, sum, b]);
             match action {
-                Action::Map(kernel) if kernel.is(Mul::table()) => Some(map(MulAdd::table())),
-                Action::Map(kernel) if kernel.is(Times::table()) => Some(map(TimesAdd::table())),
+                Action::Map(op) if *op == Mul::OP => Some(map(MulAdd::OP)),
+                Action::Map(op) if *op == Times::OP => Some(map(TimesAdd::OP)),
                 Action::Matmul(_) if program[sum].shape == *shape => {
                     Some((action.clone(), [a, b, sum]))
                 }

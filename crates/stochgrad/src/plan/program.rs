@@ -1,28 +1,27 @@
 //! A traced model and its backward pass as one list of instructions, with no gates left in it.
 
+use std::mem::replace;
+use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 use stochgrad_tensor::kernel::{self, Shape};
-use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
+use stochgrad_tensor::{Float, Result, Tensor};
 
-use crate::graph::{Check, Key, Random, Value, with_tensor};
-use crate::tape::{Block, Kernels, MOST_INPUTS, Rule, Table};
+use crate::graph::{DomainCheck, Key, Precision, Random, Refusal, Value, with_tensor};
+use crate::tape::{Kernel, PointwiseOp, Rule};
 
 /// An instruction's place in its program. Its inputs all have smaller places.
 pub(super) type Id = usize;
 
-/// The most operands of a [`Kernel`]: an op's inputs, its value and its adjoint.
-pub(super) const MOST_OPERANDS: usize = MOST_INPUTS + 2;
-
-pub(super) type Ids = SmallVec<[Id; MOST_OPERANDS]>;
+pub(super) type Ids = SmallVec<[Id; 4]>;
 
 #[derive(Clone)]
 pub(super) struct Instruction {
     pub action: Action,
     pub inputs: Ids,
     pub shape: Shape,
-    pub wide: bool,
+    pub precision: Precision,
 }
 
 #[derive(Clone)]
@@ -30,10 +29,10 @@ pub(super) enum Action {
     Constant(Value),
     Leaf(Leaf),
     Noise(Random),
-    /// Its tensor inputs have its width, and broadcast to its shape.
-    Map(Kernel),
+    /// Its tensor inputs have its precision, and broadcast to its shape.
+    Map(&'static PointwiseOp),
     /// Has no value, and the shape of its input.
-    Check(Check),
+    Check(DomainCheck),
     Cast,
     Broadcast,
     Reshape,
@@ -41,8 +40,8 @@ pub(super) enum Action {
     Sum,
     /// The product of two inputs, which the flags transpose, plus a third if there is one.
     Matmul([bool; 2]),
-    /// An op of which nothing is known, so it may fail.
-    Other(Rule),
+    /// Any other op, of which only its facts are known.
+    Op(Rule),
     /// Noise with a last axis of replicates.
     NoiseInLanes(Random),
     /// Runs an instruction on each lane in turn. The flags mark the inputs that have lanes.
@@ -57,67 +56,32 @@ pub(super) enum Leaf {
     Average(Key),
 }
 
-/// The value of an elementwise op, or the adjoint of one of its inputs.
-#[derive(Clone, Copy)]
-pub(super) struct Kernel {
-    pub table: &'static Table,
-    pub pull: Option<usize>,
-}
-
-impl Kernel {
-    pub fn value(table: &'static Table) -> Self {
-        Self { table, pull: None }
-    }
-
-    pub fn is(self, table: &'static Table) -> bool {
-        self.pull.is_none() && std::ptr::eq(self.table, table)
-    }
-
-    pub fn block<T: Width>(self) -> Block<T> {
-        let kernels = T::kernels(self.table);
-        self.pull.map_or(kernels.value, |input| kernels.pull[input])
-    }
-
-    fn number(self, operands: &[&Value]) -> f64 {
-        let arity = self.table.smoothness.len();
-        let x = std::array::from_fn(|i| operands[i.min(arity - 1)].get(0));
-        match self.pull {
-            None => (self.table.number)(&x),
-            Some(input) => self.table.pull_number[input](
-                &x,
-                operands[arity].get(0),
-                operands[arity + 1].get(0),
-            ),
-        }
-    }
-}
-
 /// A float, as the engine stores it.
-pub(super) trait Width: Float {
-    fn kernels(table: &Table) -> &Kernels<Self>;
+pub(super) trait Element: Float {
+    fn kernel(op: &PointwiseOp) -> Kernel<Self>;
 
-    /// The elements of a value of this width.
+    /// The elements of a value of this precision.
     fn elements(value: &Value) -> &[Self];
 }
 
-macro_rules! width {
+macro_rules! element {
     ($($float:ty: $kernels:ident, $Variant:ident;)*) => {$(
-        impl Width for $float {
-            fn kernels(table: &Table) -> &Kernels<Self> {
-                &table.$kernels
+        impl Element for $float {
+            fn kernel(op: &PointwiseOp) -> Kernel<Self> {
+                op.$kernels.value
             }
 
             #[inline]
             fn elements(value: &Value) -> &[Self] {
                 match value {
                     Value::$Variant(tensor) => tensor.as_slice(),
-                    _ => unreachable!("the builder casts each tensor to the width of its user"),
+                    _ => unreachable!("the builder casts each tensor to the precision of its user"),
                 }
             }
         }
     )*};
 }
-width! {
+element! {
     f32: single, Single;
     f64: double, Double;
 }
@@ -135,54 +99,38 @@ impl Instruction {
     /// Whether it runs even if nothing uses its value: it draws, or it may fail.
     pub fn is_kept(&self) -> bool {
         match &self.action {
-            Action::Leaf(_) | Action::Check(_) | Action::Other(_) => true,
+            Action::Leaf(_) | Action::Check(_) => true,
+            Action::Op(rule) => rule.facts().can_fail,
             Action::EachLane(inner, _) => inner.is_kept(),
             _ => self.draws(),
         }
     }
 
-    /// The input whose buffer can become its own.
-    pub fn heir_of(&self) -> Option<Id> {
-        let place = match self.action {
-            Action::Reshape => 0,
-            Action::Matmul(_) => 2,
-            _ => return None,
-        };
-        self.inputs.get(place).copied()
-    }
-
-    /// Its value, computed alone. `spare` is the input that [`Self::heir_of`] names, if it could be
-    /// moved out of `x`. There is a key for each lane.
-    pub fn evaluate(
-        &self,
-        x: &[&Value],
-        spare: Option<Value>,
-        replicates: &[Key],
-    ) -> Result<Value> {
-        let (shape, wide) = (&*self.shape, self.wide);
-        let owned = |place: usize| spare.or_else(|| x.get(place).copied().cloned());
+    /// Its value, computed alone, perhaps in the buffer of an input. There is a key for each lane.
+    pub fn evaluate(&self, x: &mut [Value], replicates: &[Key]) -> Result<Value> {
+        let (shape, precision) = (&*self.shape, self.precision);
+        let take = |x: &mut Value| replace(x, Value::NOTHING);
         match &self.action {
             Action::Constant(value) => Ok(value.clone()),
             Action::Leaf(_) => unreachable!("the machine loads leaves"),
-            Action::Noise(random) => random.draw(replicates[0], shape, x, wide),
-            Action::Map(kernel) if shape.is_empty() => Ok(Value::number(kernel.number(x), wide)),
-            Action::Map(kernel) if wide => kernel.table.run(kernel.block::<f64>(), shape, x),
-            Action::Map(kernel) => kernel.table.run(kernel.block::<f32>(), shape, x),
-            Action::Check(check) => check.run(x[0]).map(|()| Value::NOTHING),
-            Action::Cast => Ok(x[0].clone().into_width(wide)),
-            Action::Broadcast => Ok(x[0].broadcast(shape)?.into_width(wide)),
+            Action::Noise(random) => random.draw(replicates[0], shape, x, precision),
+            Action::Map(op) => op.value(x, precision),
+            Action::Check(check) => check.run(&x[0]).map(|()| Value::NOTHING),
+            Action::Cast => Ok(take(&mut x[0]).into_precision(precision)),
+            Action::Broadcast => Ok(x[0].broadcast(shape)?.into_precision(precision)),
             Action::Reshape => {
-                let reshaped = with_tensor!(owned(0).unwrap_or(Value::NOTHING), |x| x
-                    .reshape(shape)
-                    .map(Value::of));
-                Ok(reshaped?.into_width(wide))
+                let reshaped = with_tensor!(take(&mut x[0]), |x| x.reshape(shape).map(Value::of));
+                Ok(reshaped?.into_precision(precision))
             }
-            Action::Sum => x[0].clone().sum_to(shape),
-            Action::Matmul(transposed) if wide => product::<f64>(x, *transposed, owned(2)),
-            Action::Matmul(transposed) => product::<f32>(x, *transposed, owned(2)),
-            Action::Other(rule) => {
-                rule.value(x, wide).and_then(|value| expect_shape(rule.name(), value, shape))
+            Action::Sum => take(&mut x[0]).sum_to(shape),
+            Action::Matmul(transposed) => {
+                let sum = x.get_mut(2).map(take);
+                match precision {
+                    Precision::Single => product::<f32>(x, *transposed, sum),
+                    Precision::Double => product::<f64>(x, *transposed, sum),
+                }
             }
+            Action::Op(rule) => expect_shape(rule.name(), rule.value(x, precision)?, shape),
             Action::NoiseInLanes(random) => random.draw_lanes(replicates, shape),
             Action::EachLane(inner, has_lanes) => self.each_lane(inner, has_lanes, x, replicates),
         }
@@ -192,19 +140,22 @@ impl Instruction {
         &self,
         inner: &Self,
         has_lanes: &[bool],
-        x: &[&Value],
+        x: &[Value],
         replicates: &[Key],
     ) -> Result<Value> {
         let lanes = replicates.len();
         let mut out = kernel::scratch::<f64>(&self.shape)?;
-        let mut parts: SmallVec<[Value; 4]> = x.iter().map(|&x| x.clone()).collect();
         for lane in 0..lanes {
-            for ((part, x), _) in parts.iter_mut().zip(x).zip(has_lanes).filter(|(_, has)| **has) {
-                let (shape, x) = (&x.shape()[..x.shape().len() - 1], f64::elements(x));
-                *part = Value::Double(Tensor::from_fn(shape, |i| x[i * lanes + lane])?);
-            }
-            let parts: SmallVec<[&Value; 4]> = parts.iter().collect();
-            let value = inner.evaluate(&parts, None, &replicates[lane..=lane])?;
+            let in_lane = |(x, &has_lanes): (&Value, &bool)| match x.shape().split_last() {
+                Some((_, shape)) if has_lanes => {
+                    Tensor::from_fn(shape, |i| f64::elements(x)[i * lanes + lane])
+                        .map(Value::Double)
+                }
+                _ => Ok(x.clone()),
+            };
+            let mut parts: SmallVec<[Value; 4]> =
+                x.iter().zip(has_lanes).map(in_lane).collect::<Result<_>>()?;
+            let value = inner.evaluate(&mut parts, &replicates[lane..=lane])?;
             let column = out.as_mut_slice().iter_mut().skip(lane).step_by(lanes);
             column.zip(f64::elements(&value)).for_each(|(to, &from)| *to = from);
         }
@@ -223,10 +174,10 @@ pub(super) fn expect_shape(op: &str, value: Value, traced: &[usize]) -> Result<V
          one shape and mask the rest, or use the eager tape",
         value.shape()
     );
-    Err(Error::new(ErrorKind::Unsupported, message))
+    Err(Refusal::Plan.error(Location::caller().into(), message))
 }
 
-fn product<T: Float>(x: &[&Value], [ta, tb]: [bool; 2], sum: Option<Value>) -> Result<Value> {
+fn product<T: Float>(x: &[Value], [ta, tb]: [bool; 2], sum: Option<Value>) -> Result<Value> {
     let (a, b) = (x[0].tensor::<T>(), x[1].tensor());
     let Some(mut sum) = sum.map(|sum| sum.tensor()) else {
         return kernel::matmul(&a, &b, ta, tb).map(Value::of);

@@ -7,6 +7,7 @@ use super::fused::{Fused, MOST_OUTPUTS};
 use super::numbers::Numbers;
 use super::program::{Action, Id, Instruction, Program};
 use super::totals::Total;
+use crate::graph::Precision;
 
 /// The most runs that wait for more members at one time.
 const MOST_OPEN: usize = 16;
@@ -18,13 +19,15 @@ pub(super) enum Step {
     Double(Fused<f64>),
 }
 
-pub(super) struct Schedule {
+pub(super) struct Steps {
     pub program: Program,
     /// Each with the tensors that nothing needs after it.
     pub steps: Vec<(Step, Vec<Id>)>,
+    /// By step, its instructions.
+    pub groups: Vec<Vec<Id>>,
 }
 
-impl Schedule {
+impl Steps {
     pub fn new(program: Program) -> Result<Self> {
         let groups = attach_totals(&program, split(&program, gather(&program)));
         let last_use = last_uses(&program, &groups);
@@ -34,11 +37,11 @@ impl Schedule {
             let is_output =
                 |&id: &Id| last_use[id] > place && matches!(program[id].action, Action::Map(_));
             let outputs = || members.iter().copied().filter(is_output).collect();
-            let step = match () {
-                () if !joins_run(&program, first) => Step::Alone(members[0]),
-                () if first.shape.is_empty() => Step::Numbers(Numbers::new(&program, members)),
-                () if first.wide => Step::Double(Fused::new(&program, members, outputs())?),
-                () => Step::Single(Fused::new(&program, members, outputs())?),
+            let step = match first.precision {
+                _ if !joins_run(&program, first) => Step::Alone(members[0]),
+                _ if first.shape.is_empty() => Step::Numbers(Numbers::new(&program, members)),
+                Precision::Single => Step::Single(Fused::new(&program, members, outputs())?),
+                Precision::Double => Step::Double(Fused::new(&program, members, outputs())?),
             };
             steps.push((step, Vec::new()));
         }
@@ -47,7 +50,7 @@ impl Schedule {
                 done.push(id);
             }
         }
-        Ok(Self { program, steps })
+        Ok(Self { program, steps, groups })
     }
 }
 
@@ -75,9 +78,9 @@ fn gather(program: &Program) -> Vec<Vec<Id>> {
         }
         let joins = joins_run(program, instruction);
         let is_own = |run: &[Id]| {
-            let first @ Instruction { shape, wide, .. } = &program[run[0]];
-            let fits =
-                *shape == instruction.shape && (*wide == instruction.wide || shape.is_empty());
+            let first @ Instruction { shape, precision, .. } = &program[run[0]];
+            let fits = *shape == instruction.shape
+                && (*precision == instruction.precision || shape.is_empty());
             joins && fits && joins_run(program, first)
         };
         let latest = instruction.inputs.iter().filter_map(|&x| places[x]).max();

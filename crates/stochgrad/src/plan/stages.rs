@@ -4,10 +4,11 @@
 use stochgrad_tensor::Result;
 
 use super::builder::Builder;
-use super::program::{Id, Kernel};
-use crate::dist::{BernoulliLogProb, Flip};
-use crate::ops::{Tabled, Tanh, Times, pointwise};
-use crate::tape::Table;
+use super::program::Id;
+use crate::dist::{BernoulliLogProb, BernoulliScore, Flip};
+use crate::graph::Precision;
+use crate::ops::{Pointwise, Tanh, TanhVjp, pointwise};
+use crate::tape::PointwiseOp;
 
 pointwise! {
     /// `m = e^(2|x|) - 1`, with the sign of `x`.
@@ -31,7 +32,7 @@ pointwise! {
 
 pointwise! {
     /// `g (1 - tanh² x) = g r (2 - r)`, where `r = 1 - |tanh x| = 2 / (|m| + 2)` has all its digits.
-    fn pull_through_tanh(m: Jump, g: Jump) as PullThroughTanh
+    fn tanh_vjp_of_growth(m: Jump, g: Jump) as TanhVjpOfGrowth
     value = {
         let r = Num::new(2.0) / (Num(m.0.abs()) + 2.0);
         g.times(r * (-r + 2.0))
@@ -65,33 +66,30 @@ pointwise! {
     value = Num::truth(u < (if l.0 < F::ZERO { e } else { Num(F::ONE) }) / (e + 1.0));
 }
 
-/// Writes `kernel` in stages, if it has any. A pull has its adjoint last among the operands `x`.
+/// Writes `op` of `x` in stages, if it has any.
 pub(super) fn write(
     builder: &mut Builder,
-    kernel: Kernel,
+    op: &PointwiseOp,
     x: &[Id],
-    wide: bool,
+    precision: Precision,
 ) -> Result<Option<Id>> {
-    let mut stage = |table: &'static Table, x: &[Id]| builder.map(Kernel::value(table), x, wide);
-    let (is, g) = (|table| std::ptr::eq(kernel.table, table), x[x.len() - 1]);
-    let last = if is(Tanh::table()) {
-        let m = stage(Growth::table(), &x[..1])?;
-        match kernel.pull {
-            None => stage(TanhOfGrowth::table(), &[m]),
-            Some(_) => stage(PullThroughTanh::table(), &[m, g]),
-        }
-    } else if is(BernoulliLogProb::table()) && kernel.pull != Some(1) {
-        let e = stage(Decay::table(), &x[..1])?;
-        if kernel.pull.is_some() {
-            let score = stage(ScoreOfDecay::table(), &[x[0], x[1], e])?;
-            stage(Times::table(), &[g, score])
-        } else {
-            let softplus = stage(SoftplusOfDecay::table(), &[e])?;
-            stage(LogProbOfSoftplus::table(), &[x[0], x[1], softplus])
-        }
-    } else if is(Flip::table()) {
-        let e = stage(Decay::table(), &x[1..])?;
-        stage(FlipOfDecay::table(), &[x[0], x[1], e])
+    let mut stage = |op, x: &[Id]| builder.map(op, x, precision);
+    let last = if op == Tanh::OP {
+        let m = stage(Growth::OP, &x[..1])?;
+        stage(TanhOfGrowth::OP, &[m])
+    } else if op == TanhVjp::OP {
+        let m = stage(Growth::OP, &x[..1])?;
+        stage(TanhVjpOfGrowth::OP, &[m, x[1]])
+    } else if op == BernoulliLogProb::OP {
+        let e = stage(Decay::OP, &x[..1])?;
+        let softplus = stage(SoftplusOfDecay::OP, &[e])?;
+        stage(LogProbOfSoftplus::OP, &[x[0], x[1], softplus])
+    } else if op == BernoulliScore::OP {
+        let e = stage(Decay::OP, &x[..1])?;
+        stage(ScoreOfDecay::OP, &[x[0], x[1], e])
+    } else if op == Flip::OP {
+        let e = stage(Decay::OP, &x[1..])?;
+        stage(FlipOfDecay::OP, &[x[0], x[1], e])
     } else {
         return Ok(None);
     };

@@ -4,18 +4,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use stochgrad_tensor::kernel::Shape;
-use stochgrad_tensor::{Error, ErrorKind, Float, Result};
+use stochgrad_tensor::{Float, Result};
 
 use super::machine::Leaves;
 use super::products::fold_products;
 use super::program::{Id, Leaf, Program, expect_shape};
 use super::translate::Translator;
-use crate::graph::{Key, Line, Lowering, NodeId, Value};
-use crate::lower::{Network, lower};
-use crate::sweep::{Gradients, Routes};
-use crate::tape::{Kind, Recording, Rule, Tape, Var};
+use crate::analysis::Network;
+use crate::graph::{Key, Kind, Line, Lowering, NodeId, Refusal, Value};
+use crate::lower::lower;
+use crate::sweep::{self, Gradients, Purpose, Routes};
+use crate::tape::{Recording, Rule, Tape, Var};
 
 pub(super) struct Trace<T> {
     pub tape: Tape<T>,
@@ -48,47 +48,58 @@ impl<T: Float> Trace<T> {
         let mut tape = Tape::seeded(like.core.seed);
         tape.reset_to(replicate);
         *tape.params_mut() = like.params().clone();
-        tape.set_controls(like.core.controls.clone());
+        tape.set_controls(like.core.controls().clone());
         tape.core.averages = like.core.averages.clone();
         let watched = model(&tape)?.into_iter().map(|x| tape.core.own(x.into()).id).collect();
         expect_no_read(&tape.core.recording())?;
         let lowering = lower(&tape.core, 1, line)?;
         expect_no_read(&tape.core.recording())?;
-        let shapes =
-            tape.core.recording().nodes.iter().map(|node| node.value.shape().into()).collect();
+        let nodes = NodeId::POISON.until(tape.core.recording().end());
+        let shapes = nodes.map(|node| tape.core.var(node).dims()).collect();
         Ok(Self { tape, lowering, watched, leaves: Vec::new(), shapes })
     }
 
-    pub fn compile(&mut self) -> Result<Compiled> {
-        let (core, lowering) = (&self.tape.core, &*self.lowering);
-        let (model_end, end) = (core.recording().model_end(), core.recording().end());
-        let mut translator = Translator::new(core);
-        translator.advance(model_end)?;
-        let cost = translator.total_cost()?;
-        let forward = fold_products(Program::pruned(&translator.builder.instructions, &[cost]));
-        translator.advance(end)?;
+    pub fn compile(&mut self, line: Line) -> Result<Compiled> {
+        let (leaves, compiled) = self.tape.core.scratch(|| {
+            let gradients = self.tape.core.as_engine(line, || self.record_gradients())?;
+            let recording = self.tape.core.recording();
+            expect_no_read(&recording)?;
+            let mut translator = Translator::new(&recording);
+            translator.advance(recording.model_end())?;
+            let cost = translator.total_cost()?;
+            let forward = fold_products(Program::pruned(&translator.builder.instructions, &[cost]));
+            translator.advance(recording.end())?;
+            let rest =
+                gradients.into_values().chain(self.reported()).map(|node| translator.id(node));
+            let outputs: Vec<Id> = [cost].into_iter().chain(rest).collect();
+            let whole = fold_products(Program::pruned(&translator.builder.instructions, &outputs));
+            Result::Ok((translator.leaves, Compiled { whole, forward, inputs: translator.inputs }))
+        })?;
+        self.leaves = leaves;
+        Ok(compiled)
+    }
 
-        let (names, params): (Vec<_>, Vec<_>) = {
-            let recording = core.recording();
-            let named = |&(name, node)| (recording.names[name].text.clone(), node);
-            recording.params.iter().map(named).unzip()
+    /// Records the sweeps that `backward` would run, and gives each parameter's gradient.
+    fn record_gradients(&self) -> Result<BTreeMap<Arc<str>, NodeId>> {
+        let (core, Lowering { resolution, additions, .. }) = (&self.tape.core, &*self.lowering);
+        let mut gradients = BTreeMap::new();
+        let mut sweep = |routes, seeds: &[_], params: Vec<(Arc<str>, NodeId)>| {
+            let (names, nodes): (Vec<_>, Vec<_>) = params.into_iter().unzip();
+            let adjoints = sweep::record(core, &routes, seeds, &nodes, Purpose::Final)?;
+            gradients.extend(names.into_iter().zip(adjoints.iter().map(|adjoint| adjoint.id)));
+            Result::Ok(())
         };
-        let routes = Routes::to_params(&core.recording(), &lowering.resolution.decisions);
-        let adjoints = translator.sweep(&routes, &lowering.seeds, &params)?;
-        let mut gradients: BTreeMap<Arc<str>, Id> = names.into_iter().zip(adjoints).collect();
-        let networks = Network::all(&core.recording(), &lowering.additions.fits);
+        let recording = core.recording();
+        let params = recording.model().named_params().map(|(name, node)| (name.clone(), node));
+        let (params, networks) = (params.collect(), Network::by_sweep(&recording, &additions.fits));
+        let routes = Routes::to_params(&recording, &resolution.decisions);
+        drop(recording);
+        sweep(routes, &additions.seeds, params)?;
         for network in networks {
-            let routes = network.routes(&core.recording(), lowering);
-            let adjoints = translator.sweep(&routes, &network.seeds, &network.params)?;
-            gradients.extend(network.names.into_iter().zip(adjoints));
+            let routes = network.routes(&core.recording(), &resolution.decisions);
+            sweep(routes, &network.seeds(), network.params)?;
         }
-
-        let rest = self.reported().map(|node| translator.id(node));
-        let outputs: Vec<Id> =
-            [cost].into_iter().chain(gradients.into_values()).chain(rest).collect();
-        let whole = fold_products(Program::pruned(&translator.builder.instructions, &outputs));
-        self.leaves = translator.leaves;
-        Ok(Compiled { whole, forward, inputs: translator.inputs })
+        Ok(gradients)
     }
 
     /// The nodes whose values follow the gradients among the outputs.
@@ -97,48 +108,50 @@ impl<T: Float> Trace<T> {
         updates.chain(self.watched.iter().copied())
     }
 
-    /// Lets go of all that a replay computes afresh. Noise stays, for its shape.
-    pub fn hollow(&mut self) {
+    /// Lets go of all that a replay computes afresh.
+    pub fn drop_values(&mut self) {
         *self.tape.params_mut() = Default::default();
-        for node in &mut self.tape.core.recording_mut().nodes {
-            if !matches!(node.kind, Kind::Constant | Kind::Random(_)) {
-                node.value = Value::NOTHING;
+        let (end, core) = (self.end(), &mut self.tape.core);
+        for node in NodeId::POISON.until(end) {
+            if core.recording().kind(node) != Kind::Constant {
+                core.overwrite(node, Value::NOTHING);
             }
         }
     }
 
     /// Recomputes the nodes before `end`, and runs their checks in the order that the tape did.
     pub fn replay(&mut self, leaves: Leaves<'_>, replicate: Key, end: NodeId) -> Result<()> {
-        self.tape.core.replicate_key = replicate;
-        let recording = &mut *self.tape.core.recording_mut();
-        recording.error = None;
-        let (mut loads, mut checks_done) = (self.leaves.iter().peekable(), 0);
-        for index in 0..end.index() {
-            let (node, shape) = (&recording.nodes[index], &self.shapes[index]);
-            let value = match loads.next_if(|(id, _)| id.index() == index) {
+        let core = &mut self.tape.core;
+        core.rewind(replicate);
+        let mut checks = core.recording().checks().into_iter().peekable();
+        let mut loads = self.leaves.iter().peekable();
+        for (node, shape) in NodeId::POISON.until(end).zip(&self.shapes) {
+            let (inputs, rule) =
+                (core.recording().inputs(node).to_vec(), core.recording().rule(node));
+            let value = match loads.next_if(|(id, _)| *id == node) {
                 Some((_, leaf)) => leaves(leaf, shape),
-                None => {
-                    let x: SmallVec<[_; 4]> =
-                        node.inputs.iter().map(|&x| &recording[x].value).collect();
-                    let name = node.rule().map_or("", Rule::name);
-                    expect_shape(name, node.recompute(&x, replicate)?, shape)
-                }
+                None => core.recompute(node, &inputs, shape),
             };
-            let value = value.map_err(|error| error.at(node.line))?;
-            recording.nodes[index].value = value;
-            let due = |(_, at): &&(_, NodeId)| at.index() <= index + 1;
-            while let Some((check, _)) = recording.checks.get(checks_done).filter(due) {
-                check.run(&recording[check.node].value)?;
-                checks_done += 1;
+            let name = rule.as_ref().map_or("", Rule::name);
+            let value = value.and_then(|value| expect_shape(name, value, shape));
+            let value = value.map_err(|error| error.on_line(core.recording().line(node)))?;
+            core.overwrite(node, value);
+            while let Some((check, _)) = checks.next_if(|&(_, before)| before <= node.next()) {
+                check.run(&core.var(check.node).stored())?;
             }
         }
         Ok(())
     }
 
+    /// The end of the model and its lowering.
+    pub fn end(&self) -> NodeId {
+        NodeId(self.shapes.len() as u32)
+    }
+
     /// The outputs of the whole program, as the tape gives them.
     pub fn outputs(&self) -> Result<Vec<Value>> {
         let gradients: Gradients<T> = self.tape.backward()?;
-        let mut outputs = vec![Value::number(gradients.cost(), true)];
+        let mut outputs = vec![Value::scalar(gradients.cost())];
         outputs.extend(gradients.iter().map(|(_, gradient)| Value::of(gradient.clone())));
         outputs.extend(self.reported().map(|node| self.tape.core.var(node).stored()));
         Ok(outputs)
@@ -146,40 +159,36 @@ impl<T: Float> Trace<T> {
 
     /// Refuses a model unless this trace, replayed at the replicate of a `second`, gives just that.
     pub fn expect_same(&mut self, second: &Self, leaves: Leaves<'_>, line: Line) -> Result<()> {
-        let end = self.tape.core.recording().end();
-        self.replay(leaves, second.tape.core.replicate_key, end)?;
+        self.replay(leaves, second.tape.core.replicate_key, self.end())?;
         let (a, b) = (self.tape.core.recording(), second.tape.core.recording());
-        let differs = |&id: &NodeId| {
-            let (x, y) = (&a[id], &b[id]);
-            let same = x.line == y.line
-                && x.inputs == y.inputs
-                && x.value.is_same(&y.value)
-                && a.describe(id) == b.describe(id);
-            !same
+        let is_same = |&id: &NodeId| {
+            (a.line(id), a.inputs(id), a.describe(id)) == (b.line(id), b.inputs(id), b.describe(id))
+                && a.value(id).is_same(&b.value(id))
         };
-        let costs = |r: &Recording| r.costs.iter().map(|cost| cost.node).collect::<Vec<_>>();
-        let (what, line) = match (1..end.min(b.end()).0).map(NodeId).find(differs) {
-            Some(node) => (b.describe(node), b[node].line),
-            None if end != b.end() || costs(&a) != costs(&b) => ("the graph".into(), line),
+        let costs =
+            |r: &Recording| r.model().costs.iter().map(|cost| cost.node).collect::<Vec<_>>();
+        let (what, line) = match NodeId(1).until(a.end().min(b.end())).find(|id| !is_same(id)) {
+            Some(node) => (b.describe(node), b.line(node)),
+            None if a.end() != b.end() || costs(&a) != costs(&b) => ("the graph".into(), line),
             None => return Ok(()),
         };
         let message = format!(
             "{what} changed between two traces, and a plan would freeze it; expected the same graph and \
              constants each time. Use an `input` and `Plan::set_input`, or the eager tape"
         );
-        Err(Error::new(ErrorKind::Unsupported, message).at(line))
+        Err(Refusal::Plan.error(line, message))
     }
 }
 
-pub(super) fn expect_no_read(recording: &Recording) -> Result<()> {
+fn expect_no_read(recording: &Recording) -> Result<()> {
     recording.status()?;
-    let in_a_rule = recording.rule_reads.first().map(|(read, _)| read);
-    let Some(read) = recording.reads.first().or(in_a_rule) else { return Ok(()) };
+    let model = recording.model();
+    let Some(read) = model.reads.first().or(model.rule_reads.first()) else { return Ok(()) };
     let message = format!(
         "this read of {} hands a number to Rust code, which a plan does not run again; expected a model \
-         and rules without `item` or `value`. Use `select` for a branch, `Tape::plan_watching` to log a value, or \
-         the eager tape",
+         and rules without `item` or `value`. Use `select` for a branch, `Tape::plan_watching` to log a \
+         value, or the eager tape",
         recording.describe(read.node)
     );
-    Err(Error::new(ErrorKind::Unsupported, message).at(read.line))
+    Err(Refusal::Plan.error(read.line, message))
 }

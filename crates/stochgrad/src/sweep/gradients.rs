@@ -1,5 +1,6 @@
 //! What a sweep returns.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Index;
 use std::panic::Location;
@@ -17,7 +18,7 @@ pub struct Gradients<T: Float = f64> {
     pub(crate) cost: f64,
     pub(crate) labels: Vec<Label>,
     pub(crate) notes: Vec<String>,
-    pub(crate) fitted: Vec<Arc<str>>,
+    pub(crate) fitted: BTreeSet<Arc<str>>,
 }
 
 impl<T: Float> Gradients<T> {
@@ -56,7 +57,7 @@ impl<T: Float> Gradients<T> {
     /// Whether `name` belongs to a learned baseline or control variate. Its gradient is then that of
     /// the loss that fits it, since the expected cost does not depend on it.
     pub fn is_fitted(&self, name: &str) -> bool {
-        self.fitted.iter().any(|fitted| **fitted == *name)
+        self.fitted.contains(name)
     }
 }
 
@@ -79,7 +80,7 @@ impl<T: Float> Index<&str> for Gradients<T> {
 impl<T: Float> From<Params<T>> for Gradients<T> {
     #[track_caller]
     fn from(values: Params<T>) -> Self {
-        let labels = vec![Label::new(LabelKind::External, "".into(), Location::caller())];
+        let labels = vec![Label::new(LabelKind::External, "".into(), Location::caller().into())];
         Self { values, labels, ..Self::default() }
     }
 }
@@ -167,15 +168,20 @@ impl Label {
     }
 
     /// The line of the `stop_gradient`, of the op, or of the site.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, estimator, line, .. } = self;
-        write!(f, "{}:{}: ", line.file(), line.line())?;
+        write!(f, "{line}: ")?;
         match self.kind {
             LabelKind::Cut => {
                 write!(f, "the gradient of `{name}` is cut by the user, at this `stop_gradient`")

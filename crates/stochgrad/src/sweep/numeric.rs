@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 use stochgrad_tensor::Result;
 
 use super::Routes;
-use super::routes::derivative;
-use crate::graph::{Flags, NodeId, Seed, Smoothness, Value};
-use crate::tape::{Core, Kind, MOST_INPUTS, Node, Recording, Rule, Scope, Table, Var};
+use super::recorded::vjp;
+use crate::graph::{Flags, Kind, NodeId, Seed, Value, with_tensor};
+use crate::tape::{Author, Core, Part, PointwiseOp, Recording, Rule, Scalars, Scope};
 
 /// Whose adjoints outlive the sweep.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,186 +16,172 @@ pub(crate) enum Keep {
 }
 
 /// The adjoints of the nodes, by node. Those of scalars are kept apart, and allocate nothing.
-pub(crate) struct Adjoints {
+pub(crate) struct Adjoints<'t> {
+    core: &'t Core,
     numbers: Vec<f64>,
     /// Empty until a tensor gets an adjoint.
     tensors: Vec<Option<Value>>,
 }
 
-impl Adjoints {
+impl<'t> Adjoints<'t> {
     /// Sweeps back from `seeds` along `routes`.
-    pub fn sweep(core: &Core, routes: &Routes<'_>, seeds: &[Seed], keep: Keep) -> Result<Self> {
-        let end = seeds.iter().map(|seed| seed.node.index() + 1).max().unwrap_or(0);
-        let mut adjoints = Self { numbers: vec![0.0; end], tensors: Vec::new() };
-        let mut recording = core.recording();
-        recording.status()?;
-        for seed in seeds.iter().filter(|seed| routes.wants(&recording, seed.node)) {
-            let one = Value::number(1.0, true);
-            let weight = seed.weight.map_or(&one, |weight| &recording[weight].value);
-            let node = &recording[seed.node];
-            if let (Some(_), Some(weight), true) =
-                (node.value.as_number(), weight.as_number(), node.flags.has(Flags::WIDE))
-            {
-                adjoints.numbers[seed.node.index()] += weight;
-                continue;
-            }
-            let weight = weight.clone().into_width(node.flags.has(Flags::WIDE));
-            adjoints.add(&recording, seed.node, weight.broadcast(node.value.shape())?);
-        }
-        let mut cursor = end;
-        while let Some(index) = pull_numbers(&mut adjoints.numbers[..cursor], &recording, routes) {
-            let (id, node) = (NodeId(index as u32), &recording.nodes[index]);
-            cursor = index;
-            let adjoint = match node.value.as_number() {
-                _ if node.inputs.is_empty() => continue,
-                Some(_) => Value::number(adjoints.numbers[index], true),
-                None => match adjoints.tensors.get_mut(index) {
-                    Some(Some(adjoint)) if keep == Keep::All => adjoint.clone(),
-                    Some(slot) => match slot.take() {
-                        Some(adjoint) => adjoint,
-                        None => continue,
-                    },
-                    None => continue,
-                },
+    pub fn sweep(core: &'t Core, routes: &Routes<'_>, seeds: &[Seed], keep: Keep) -> Result<Self> {
+        let mut end = seeds.iter().map(|seed| seed.node.next()).fold(routes.start, NodeId::max);
+        let mut adjoints = Self { core, numbers: core.spare_adjoints.take(), tensors: Vec::new() };
+        adjoints.numbers.clear();
+        adjoints.numbers.resize(end.index(), 0.0);
+        adjoints.seed(&core.recording(), routes, seeds)?;
+        while let Some(id) = adjoints.through_scalars(routes, end) {
+            end = id;
+            let is_leaf = core.recording().inputs(id).is_empty();
+            let g = match adjoints.tensors.get_mut(id.index()) {
+                _ if is_leaf => None,
+                _ if core.var(id).rank() == 0 => Some(Value::scalar(adjoints.numbers[id.index()])),
+                Some(slot) if keep == Keep::All => slot.clone(),
+                slot => slot.and_then(Option::take),
             };
-            if let Kind::Op(Rule::Pointwise(_)) = node.kind {
-                adjoints.pull_tensor(&recording, routes, id, &adjoint)?;
-            } else {
-                drop(recording);
-                adjoints.pull_on_tape(core, routes, id, adjoint)?;
-                recording = core.recording();
-            }
+            g.map_or(Ok(()), |g| adjoints.through(routes, id, g))?;
         }
         Ok(adjoints)
     }
 
     /// The adjoint of `node`, in its shape.
-    pub fn of(&self, recording: &Recording, node: NodeId) -> Result<Value> {
+    pub fn of(&self, node: NodeId) -> Result<Value> {
         match self.tensors.get(node.index()) {
             Some(Some(adjoint)) => Ok(adjoint.clone()),
             _ => {
                 let number = self.numbers.get(node.index()).copied().unwrap_or(0.0);
-                Value::number(number, true).broadcast(recording[node].value.shape())
+                Value::scalar(number).broadcast(self.core.recording().shape(node))
             }
         }
     }
 
-    fn add(&mut self, recording: &Recording, node: NodeId, part: Value) {
+    fn seed(&mut self, recording: &Recording, routes: &Routes<'_>, seeds: &[Seed]) -> Result<()> {
+        recording.status()?;
+        for &Seed { node, weight, .. } in
+            seeds.iter().filter(|seed| routes.wants(recording, seed.node))
+        {
+            let precision = recording.flags(node).precision();
+            let number = weight.map_or(Some(1.0), |weight| recording.number(weight));
+            if let (Some(_), Some(weight)) = (recording.number(node), number) {
+                self.numbers[node.index()] += precision.round(weight);
+                continue;
+            }
+            let weight = weight.map_or(Value::scalar(1.0), |weight| recording.value(weight));
+            self.add(node, weight.into_precision(precision).broadcast(recording.shape(node))?);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, node: NodeId, part: Value) {
         if let Some(number) = part.as_number() {
             self.numbers[node.index()] += number;
             return;
         }
-        self.tensors.resize(self.numbers.len(), None);
-        match &mut self.tensors[node.index()] {
+        let precision = self.core.var(node).precision();
+        match self.slot(node) {
             Some(sum) => sum.add_assign(&part),
-            empty => *empty = Some(part.into_width(recording[node].flags.has(Flags::WIDE))),
+            empty => *empty = Some(part.into_precision(precision)),
         }
     }
 
-    fn pull_tensor(
-        &mut self,
-        recording: &Recording,
-        routes: &Routes<'_>,
-        id: NodeId,
-        g: &Value,
-    ) -> Result<()> {
-        let node = &recording[id];
-        let Kind::Op(Rule::Pointwise(table)) = node.kind else { return Ok(()) };
-        let inputs = node.inputs.iter().map(|&input| &recording[input].value);
-        let operands: SmallVec<[&Value; 5]> = inputs.chain([&node.value, g]).collect();
-        for input in (0..node.inputs.len()).filter(|&input| routes.carries(recording, node, input))
-        {
-            let part = table.pull(input, &operands, node.flags.has(Flags::WIDE))?;
-            self.add(recording, node.inputs[input], part.sum_to(operands[input].shape())?);
+    fn slot(&mut self, node: NodeId) -> &mut Option<Value> {
+        self.tensors.resize(self.numbers.len(), None);
+        &mut self.tensors[node.index()]
+    }
+
+    /// Goes back from `end` through scalars, until it meets a node that needs tensors or the tape.
+    #[inline(never)]
+    fn through_scalars(&mut self, routes: &Routes<'_>, end: NodeId) -> Option<NodeId> {
+        let (recording, end) = (&*self.core.recording(), end.index());
+        let (nodes, values) = (&recording.nodes()[..end], &recording.numbers()[..end]);
+        let mut scalars = Scalars { nodes, values, adjoints: &mut self.numbers[..end] };
+        for index in (routes.start.index()..end).rev() {
+            let (id, node, g) = (NodeId(index as u32), &nodes[index], scalars.adjoints[index]);
+            if !routes.wants_node(id, node.flags) {
+                continue;
+            } else if node.flags.has(Flags::TENSOR) {
+                return Some(id);
+            } else if g == 0.0 {
+                // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
+            } else if let Some(op) = node.as_pointwise() {
+                (op.get().vjp_numbers)(&mut scalars, node.first_inputs(), values[index], g);
+            } else if let Some(site) = node.as_gate() {
+                if routes.is_open(recording, site) {
+                    scalars.adjoints[recording.inputs(id)[0].index()] += g;
+                }
+            } else if !recording.inputs(id).is_empty() {
+                return Some(id);
+            }
         }
+        None
+    }
+
+    /// Hands the adjoint `g` of any node on to its inputs.
+    fn through(&mut self, routes: &Routes<'_>, id: NodeId, g: Value) -> Result<()> {
+        let recording = self.core.recording();
+        let (carried, rule) = (routes.carried(&recording, id), recording.rule(id));
+        match (&rule, rule.as_ref().and_then(|rule| rule.facts().part)) {
+            _ if carried.is_empty() => {}
+            (Some(Rule::Pointwise(op)), _) => self.through_kernels(op, id, &carried, g)?,
+            (_, Some(part)) => self.through_part(part, id, &g)?,
+            (None, _) if !matches!(recording.kind(id), Kind::Shortcut(_)) => {
+                carried.iter().for_each(|&input| self.add(recording.inputs(id)[input], g.clone()));
+            }
+            _ => {
+                drop(recording);
+                self.through_tape(id, &carried, g)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn through_kernels(
+        &mut self,
+        op: &PointwiseOp,
+        id: NodeId,
+        carried: &[usize],
+        g: Value,
+    ) -> Result<()> {
+        let recording = self.core.recording();
+        let mut operands = recording.values(recording.inputs(id));
+        operands.extend([recording.value(id), g]);
+        for &input in carried {
+            let part = op.vjp(input, &operands, recording.flags(id).precision())?;
+            self.add(recording.inputs(id)[input], part.sum_to(operands[input].shape())?);
+        }
+        Ok(())
+    }
+
+    /// Adds the adjoint of a slice into that of its whole, in time that only the slice's size sets.
+    fn through_part(&mut self, part: Part, id: NodeId, g: &Value) -> Result<()> {
+        let recording = self.core.recording();
+        let (whole, index) = (recording.inputs(id)[0], recording.inputs(id).get(1));
+        let zeros = || Value::zeros(recording.shape(whole), recording.flags(whole).precision());
+        let mut sum = self.slot(whole).take().map_or_else(zeros, Ok)?;
+        let index = index.map_or(Value::NOTHING, |&index| recording.value(index));
+        with_tensor!(&mut sum, |sum| part.add_to(sum, &g.tensor(), &index.tensor()))?;
+        *self.slot(whole) = Some(sum);
         Ok(())
     }
 
     /// Runs a derivative that is written in tape ops, and takes its nodes off the tape again.
-    fn pull_on_tape(
-        &mut self,
-        core: &Core,
-        routes: &Routes<'_>,
-        id: NodeId,
-        g: Value,
-    ) -> Result<()> {
-        let (node, end) = (core.recording()[id].clone(), core.recording().end());
-        let x: SmallVec<[Var<'_>; 4]> = node.inputs.iter().map(|&input| core.var(input)).collect();
-        let scope =
-            Scope { line: Some(node.line), wide: node.flags.has(Flags::WIDE), internal: true };
-        let mut parts = SmallVec::<[(NodeId, Value); 4]>::new();
-        core.within(scope, || {
-            let g = core.leaf(Kind::Constant, g, node.line);
-            for input in
-                (0..x.len()).filter(|&input| routes.carries(&core.recording(), &node, input))
-            {
-                parts.push((
-                    x[input].id,
-                    derivative(&node.kind, input, &x, core.var(id), g)?.stored(),
-                ));
-            }
-            core.status()
-        })?;
-        let recording = &mut *core.recording_mut();
-        recording.truncate(end);
-        parts.into_iter().for_each(|(input, part)| self.add(recording, input, part));
-        Ok(())
+    fn through_tape(&mut self, id: NodeId, carried: &[usize], g: Value) -> Result<()> {
+        let (core, y) = (self.core, self.core.var(id));
+        let (x, line) = (y.inputs(), core.recording().line(id));
+        let scope = Scope { line: Some(line), precision: y.precision(), author: Author::Engine };
+        let record = || {
+            let g = core.leaf(Kind::Constant, g, line);
+            carried.iter().map(|&input| Ok(vjp(y, &x, input, g)?.stored())).collect()
+        };
+        let parts: Result<SmallVec<[Value; 4]>> = core.scratch(|| core.within(scope, record));
+        carried.iter().zip(parts?).for_each(|(&input, part)| self.add(x[input].id, part));
+        core.status()
     }
 }
 
-/// Pulls the adjoints of scalars back from the end of `adjoints`, until it meets a node that needs
-/// tensors or the tape, whose place it returns.
-#[inline(never)]
-fn pull_numbers(adjoints: &mut [f64], recording: &Recording, routes: &Routes<'_>) -> Option<usize> {
-    let nodes = &recording.nodes[..adjoints.len()];
-    for index in (routes.start..nodes.len()).rev() {
-        let (node, g) = (&nodes[index], adjoints[index]);
-        let Some(y) = node.value.as_number() else { return Some(index) };
-        match (&node.kind, &*node.inputs) {
-            // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
-            _ if g == 0.0 => {}
-            (Kind::Op(Rule::Pointwise(table)), inputs) => match *inputs {
-                [a] => pull_pointwise(adjoints, nodes, routes, table, [a], [y, g]),
-                [a, b] => pull_pointwise(adjoints, nodes, routes, table, [a, b], [y, g]),
-                [a, b, c] => pull_pointwise(adjoints, nodes, routes, table, [a, b, c], [y, g]),
-                _ => return Some(index),
-            },
-            (Kind::Sample(site), &[draw, ..]) => {
-                if routes.is_open(recording, *site) && routes.wants(recording, draw) {
-                    adjoints[draw.index()] += g;
-                }
-            }
-            (Kind::Pass(_), inputs) => {
-                for input in
-                    (0..inputs.len()).filter(|&input| routes.carries(recording, node, input))
-                {
-                    adjoints[inputs[input].index()] += g;
-                }
-            }
-            (_, []) => {}
-            _ => return Some(index),
-        }
-    }
-    None
-}
-
-#[inline(always)]
-fn pull_pointwise<const N: usize>(
-    adjoints: &mut [f64],
-    nodes: &[Node],
-    routes: &Routes<'_>,
-    table: &Table,
-    inputs: [NodeId; N],
-    [y, g]: [f64; 2],
-) {
-    let mut x = [0.0; MOST_INPUTS];
-    for i in 0..N {
-        x[i] = nodes[inputs[i].index()].value.as_number().unwrap_or_default();
-    }
-    for (i, (to, &smoothness)) in inputs.into_iter().zip(&table.smoothness[..N]).enumerate() {
-        if smoothness != Smoothness::Jump && routes.wants_node(to, &nodes[to.index()]) {
-            adjoints[to.index()] +=
-                if i < table.passes { g } else { table.pull_number[i](&x, y, g) };
-        }
+impl Drop for Adjoints<'_> {
+    fn drop(&mut self) {
+        self.core.spare_adjoints.set(std::mem::take(&mut self.numbers));
     }
 }

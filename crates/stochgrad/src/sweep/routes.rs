@@ -1,12 +1,14 @@
 //! Which edges a sweep follows.
 
-use stochgrad_tensor::{Error, ErrorKind, Result, kernel};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
-use crate::graph::{Decision, Flags, Line, NodeId, SiteId};
-use crate::tape::{Kind, Node, Recording, Rule, Var};
+use crate::graph::{ByNode, Decision, Flags, Kind, NodeId, SiteId};
+use crate::tape::Recording;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Want {
+    #[default]
     No,
     /// A target has a live path to the node.
     OnRoute,
@@ -17,136 +19,99 @@ enum Want {
 pub(crate) struct Routes<'a> {
     gates: &'a [Decision],
     /// No node before this one is wanted.
-    pub start: usize,
-    /// By node, from `start`. Without it, the targets are the parameters.
-    wants: Option<Vec<Want>>,
+    pub start: NodeId,
+    /// Without it, the targets are the parameters, and the flags tell what is wanted.
+    wants: Option<ByNode<Want>>,
 }
 
 impl<'a> Routes<'a> {
     /// The routes to the parameters. The flags of the nodes overstate them, past closed gates. That
     /// only costs time, unless a rule has read such a draw, which no route may cross.
+    #[inline]
     pub fn to_params(recording: &Recording, gates: &'a [Decision]) -> Self {
-        if recording.rule_reads.is_empty() {
-            return Self { gates, start: 0, wants: None };
+        if recording.model().rule_reads.is_empty() {
+            return Self { gates, start: NodeId::POISON, wants: None };
         }
-        let params: Vec<NodeId> = recording.params.iter().map(|&(_, node)| node).collect();
-        Self::to_nodes(recording, gates, &params, NodeId(recording.end().0 - 1))
+        let params = recording.model().params.iter().map(|&(_, node)| node);
+        Self::to_nodes(recording, gates, params, recording.end())
     }
 
-    /// The routes to `targets`, for a sweep whose seeds are no later than `last`.
+    /// The routes to `targets`, for a sweep whose seeds all lie before `end`.
     pub fn to_nodes(
         recording: &Recording,
         gates: &'a [Decision],
-        targets: &[NodeId],
-        last: NodeId,
+        targets: impl IntoIterator<Item = NodeId>,
+        end: NodeId,
     ) -> Self {
-        let end = last.index() + 1;
-        let start = targets.iter().map(|target| target.index()).fold(end, usize::min);
-        let mut wants = vec![Want::No; end - start];
-        for target in targets.iter().filter(|&&target| target <= last) {
-            wants[target.index() - start] = Want::Target;
-        }
-        let mut routes = Self { gates, start, wants: Some(wants) };
-        for (place, node) in recording.nodes[start..end].iter().enumerate() {
-            let on_route =
-                (0..node.inputs.len()).any(|input| routes.carries(recording, node, input));
-            if let Some(want @ Want::No) =
-                routes.wants.as_mut().map(|wants| &mut wants[place]).filter(|_| on_route)
-            {
-                *want = Want::OnRoute;
+        let targets: FxHashSet<NodeId> = targets.into_iter().collect();
+        let start = targets.iter().copied().fold(end, NodeId::min);
+        let wants = ByNode::forward(start..end, |id, wants| {
+            let carries = |input| carries(recording, gates, &|node| wants.of(node), id, input);
+            if targets.contains(&id) {
+                Want::Target
+            } else if (0..recording.inputs(id).len()).any(carries) {
+                Want::OnRoute
+            } else {
+                Want::No
             }
-        }
-        routes
+        });
+        Self { gates, start, wants: Some(wants) }
     }
 
-    #[inline]
-    pub fn is_open(&self, recording: &Recording, site: SiteId) -> bool {
-        let decided = || self.gates.get(site.index()).is_some_and(|decision| decision.open);
-        recording[site].auxiliary.unwrap_or_else(decided)
-    }
-
-    #[inline]
-    fn want(&self, id: NodeId, node: &Node) -> Want {
-        match &self.wants {
-            None if node.flags.has(Flags::LIVE) => Want::OnRoute,
-            None => Want::No,
-            Some(wants) => *wants.get(id.index().wrapping_sub(self.start)).unwrap_or(&Want::No),
-        }
+    #[inline(always)]
+    pub fn wants_node(&self, id: NodeId, flags: Flags) -> bool {
+        self.wants.as_ref().map_or(flags.has(Flags::LIVE), |wants| wants.of(id) != Want::No)
     }
 
     #[inline]
     pub fn wants(&self, recording: &Recording, id: NodeId) -> bool {
-        self.wants_node(id, &recording[id])
+        self.wants_node(id, recording.flags(id))
     }
 
     #[inline]
-    pub fn wants_node(&self, id: NodeId, node: &Node) -> bool {
-        self.want(id, node) != Want::No
+    pub fn is_open(&self, recording: &Recording, site: SiteId) -> bool {
+        is_open(recording, self.gates, site)
     }
 
-    /// Whether a target lies among the nodes that this shortcut, and those it builds on, pass over.
-    fn skips_a_target<'r>(&self, recording: &'r Recording, mut shortcut: &'r Node) -> bool {
-        let is_target = |id: NodeId| self.want(id, &recording[id]) == Want::Target;
-        while self.wants.is_some() {
-            let skipped = shortcut.inputs[1];
-            shortcut = &recording[skipped];
-            match shortcut.kind {
-                Kind::Shortcut(_) if is_target(skipped) || is_target(shortcut.inputs[0]) => {
-                    return true;
-                }
-                Kind::Shortcut(_) => {}
-                _ => return is_target(skipped),
-            }
+    /// The positions of the inputs that the adjoint of a node goes on to.
+    pub fn carried(&self, recording: &Recording, id: NodeId) -> SmallVec<[usize; 4]> {
+        let want = |node| match &self.wants {
+            Some(wants) => wants.of(node),
+            None if self.wants(recording, node) => Want::OnRoute,
+            None => Want::No,
+        };
+        let positions = 0..recording.inputs(id).len();
+        positions.filter(|&input| carries(recording, self.gates, &want, id, input)).collect()
+    }
+}
+
+#[inline]
+fn is_open(recording: &Recording, gates: &[Decision], site: SiteId) -> bool {
+    let decided = || gates.get(site.index()).is_some_and(|decision| decision.open);
+    recording[site].auxiliary.unwrap_or_else(decided)
+}
+
+fn carries(
+    recording: &Recording,
+    gates: &[Decision],
+    want: &dyn Fn(NodeId) -> Want,
+    id: NodeId,
+    input: usize,
+) -> bool {
+    want(recording.inputs(id)[input]) != Want::No
+        && match recording.kind(id) {
+            Kind::Sample(site) => input == 0 && is_open(recording, gates, site),
+            Kind::Shortcut(_) => (input > 0) == skips_a_target(recording, want, id),
+            kind => recording.edge(kind, input).is_live(),
         }
-        false
-    }
-
-    /// Whether the adjoint of `node` goes on to this input.
-    #[inline]
-    pub fn carries(&self, recording: &Recording, node: &Node, input: usize) -> bool {
-        self.wants(recording, node.inputs[input])
-            && match &node.kind {
-                Kind::Sample(site) => input == 0 && self.is_open(recording, *site),
-                Kind::Shortcut(_) => (input > 0) == self.skips_a_target(recording, node),
-                kind => recording.edge(kind, input).is_live(),
-            }
-    }
 }
 
-/// The adjoint of one input of a node of this kind, on the tape, in the shape of that input.
-pub(crate) fn derivative<'t>(
-    kind: &Kind,
-    input: usize,
-    x: &[Var<'t>],
-    y: Var<'t>,
-    g: Var<'t>,
-) -> Result<Var<'t>> {
-    let (line, reads) = (y.core.line(), y.core.reads_so_far());
-    let (rule, adjoint) = match kind {
-        Kind::Op(rule) => (rule, rule.derivative(input, x, y, g)),
-        Kind::Shortcut(rule) if input > 0 => (rule, rule.derivative(input - 1, &x[1..], y, g)),
-        _ => return Ok(g),
-    };
-    let adjoint = y.core.own(adjoint.map_err(|error| error.at(line))?.into());
-    y.core.status()?;
-    expect_shape(rule, input, &adjoint.dims(), &x[input].dims(), line)?;
-    Ok(adjoint.sum_to(&x[input].dims()).given_reads(reads))
-}
-
-fn expect_shape(
-    rule: &Rule,
-    input: usize,
-    found: &[usize],
-    shape: &[usize],
-    line: Line,
-) -> Result<()> {
-    if found == shape || kernel::broadcast_shapes(found, shape).is_ok_and(|joint| *joint == *found)
-    {
-        return Ok(());
-    }
-    let message = format!(
-        "{}: the derivative for input {input} has shape {found:?}; expected {shape:?}, or a shape that it broadcasts to",
-        rule.name()
-    );
-    Err(Error::new(ErrorKind::Shape, message).at(line))
+/// Whether a target lies among the nodes that a shortcut, and those it builds on, pass over.
+fn skips_a_target(recording: &Recording, want: &dyn Fn(NodeId) -> Want, shortcut: NodeId) -> bool {
+    let skipped = recording.inputs(shortcut)[1];
+    let builds_on_another = matches!(recording.kind(skipped), Kind::Shortcut(_));
+    want(skipped) == Want::Target
+        || builds_on_another
+            && (want(recording.inputs(skipped)[0]) == Want::Target
+                || skips_a_target(recording, want, skipped))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use stochgrad_tensor::{IntoTensor, Tensor};
 
-use super::{Estimator, Shared, SharedEstimator};
+use super::{Chosen, Estimator};
 
 /// What a study changes about a model without touching its code. See [`Tape::set_controls`]. A site
 /// that a run does not draw is named in [`Gradients::notes`](crate::Gradients::notes).
@@ -25,13 +25,13 @@ use super::{Estimator, Shared, SharedEstimator};
 #[derive(Clone)]
 pub struct Controls {
     sites: BTreeMap<String, SiteControls>,
-    everywhere: Option<SharedEstimator>,
-    most_nodes: usize,
+    everywhere: Option<Chosen>,
+    most_nodes: u32,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct SiteControls {
-    estimator: Option<SharedEstimator>,
+    estimator: Option<Chosen>,
     /// By occurrence, with `None` for all the others.
     fixed: BTreeMap<Option<usize>, Tensor>,
     pub total_credit: bool,
@@ -58,13 +58,13 @@ impl Controls {
     /// Uses `estimator` at every site of this name, whatever the model chose.
     #[must_use]
     pub fn estimator(self, site: &str, estimator: impl Estimator) -> Self {
-        self.change(site, |site| site.estimator = Some(Shared::new(Box::new(estimator))))
+        self.change(site, |site| site.estimator = Some(Chosen::new(estimator)))
     }
 
     /// Uses `estimator` at every site that [`Self::estimator`] does not name.
     #[must_use]
     pub fn estimator_everywhere(self, estimator: impl Estimator) -> Self {
-        Self { everywhere: Some(Shared::new(Box::new(estimator))), ..self }
+        Self { everywhere: Some(Chosen::new(estimator)), ..self }
     }
 
     /// Makes every draw of this name come out as `value`, broadcast to the site's shape. The
@@ -98,7 +98,7 @@ impl Controls {
     /// default is 50 million.
     #[must_use]
     pub fn node_limit(self, nodes: usize) -> Self {
-        Self { most_nodes: nodes.min(1 << 31), ..self }
+        Self { most_nodes: nodes.min(1 << 31) as u32, ..self }
     }
 
     /// The names of the sites that these controls change.
@@ -109,6 +109,12 @@ impl Controls {
     fn change(mut self, site: &str, change: impl FnOnce(&mut SiteControls)) -> Self {
         change(self.sites.entry(site.to_owned()).or_default());
         self
+    }
+
+    /// Whether they leave every site as the model wrote it.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sites.is_empty() && self.everywhere.is_none()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &SiteControls)> {
@@ -124,12 +130,12 @@ impl Controls {
     pub(crate) fn estimator_for<'a>(
         &'a self,
         site: Option<&'a SiteControls>,
-    ) -> Option<&'a SharedEstimator> {
+    ) -> Option<&'a Chosen> {
         site.and_then(|site| site.estimator.as_ref()).or(self.everywhere.as_ref())
     }
 
     #[inline]
-    pub(crate) fn most_nodes(&self) -> usize {
+    pub(crate) fn most_nodes(&self) -> u32 {
         self.most_nodes
     }
 }

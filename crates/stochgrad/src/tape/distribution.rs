@@ -3,15 +3,16 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::fmt;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use stochgrad_tensor::kernel::Shape;
 
-use super::{Core, Kind, Operand, Var};
-use crate::graph::{Key, NodeId, Parameter, Pass, Random, Rng, Source};
+use super::{Core, Operand, Var};
+use crate::graph::{Generator, Key, NodeId, Parameter, Random, Rng, Shared};
 
-/// A family of distributions: a `'static` rule, which [`Dist::new`](crate::Dist::new) joins to its
-/// parameters.
+/// A family of distributions: a rule, which [`Dist::new`](crate::Dist::new) joins to its parameters,
+/// or [`Dist::shared`](crate::Dist::shared) if it owns data.
 ///
 /// Each method gets the parameters `p` in the order of [`Self::parameters`], already checked against
 /// their domains. Their batch axes broadcast together, and the draws along them are independent.
@@ -105,27 +106,33 @@ impl dyn Distribution {
 #[derive(Clone, Copy, Debug)]
 pub struct Draw<'t> {
     pub(crate) var: Var<'t>,
-    /// To which order its derivatives are the draw's.
-    pub(crate) order: usize,
+    pub(crate) order: PathOrder,
+}
+
+/// To which order the derivatives of a path are those of its draw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PathOrder {
+    None,
+    First,
+    Any,
+}
+
+impl PathOrder {
+    #[inline]
+    pub fn serves(self, order: usize) -> bool {
+        self == Self::Any || (self == Self::First && order <= 1)
+    }
 }
 
 impl<'t> Draw<'t> {
     /// A value with no path: a discrete draw, or one from a rejection sampler.
     pub fn value(x: Var<'t>) -> Self {
-        Self { var: x, order: 0 }
+        Self { var: x, order: PathOrder::None }
     }
 
     /// A smooth function of the parameters and of noise, such as `loc + scale * eps`.
     pub fn path(x: Var<'t>) -> Self {
-        Self { var: x, order: usize::MAX }
-    }
-
-    /// The value of `x` with the first derivative of `path`, which broadcasts to its shape. A
-    /// second derivative then takes the score function, or is an error.
-    #[track_caller]
-    pub fn first_order(x: Var<'t>, path: Var<'t>) -> Self {
-        let inputs = [x.id, x.core.own(path.into()).broadcast(&x.dims()).id];
-        Self { var: x.core.pass(Kind::Pass(Pass::Through), &inputs, x.core.line()), order: 1 }
+        Self { var: x, order: PathOrder::Any }
     }
 }
 
@@ -153,10 +160,8 @@ pub struct Noise<'t> {
 }
 
 impl<'t> Noise<'t> {
-    #[inline(always)]
     pub(crate) fn new(core: &'t Core, key: Key, shape: &[usize], mirrored: bool) -> Self {
-        let shape = if shape.is_empty() { Shape::new() } else { shape.into() };
-        Self { core, key, shape, mirrored, calls: Cell::new(0) }
+        Self { core, key, shape: Shape::from_slice(shape), mirrored, calls: Cell::new(0) }
     }
 
     /// The shape of the draw: its batch axes, then its event axis, if any.
@@ -171,29 +176,37 @@ impl<'t> Noise<'t> {
 
     /// Standard normal noise.
     pub fn normal(&self) -> Var<'t> {
-        self.random(Source::Normal, &[])
+        self.random(Generator::Normal, &[])
     }
 
     /// Uniform noise, never 0 and never 1.
     pub fn uniform(&self) -> Var<'t> {
-        self.random(Source::Uniform, &[])
+        self.random(Generator::Uniform, &[])
     }
 
     /// Draws by a sampler in plain Rust, which gets one element of each of `parameters` (at most 8).
     /// No derivative flows through it.
     pub fn each(&self, parameters: &[Var<'t>], sampler: fn(&[f64], &mut Rng) -> f64) -> Var<'t> {
-        let inputs: SmallVec<[NodeId; 4]> =
-            parameters.iter().map(|&p| self.core.own(p.into()).id).collect();
-        self.random(Source::Sampler(sampler), &inputs)
+        self.random(Generator::Function(sampler), parameters)
     }
 
-    #[inline(always)]
-    fn random(&self, source: Source, inputs: &[NodeId]) -> Var<'t> {
-        let random = Random { source, key: self.next_key(), mirrored: self.mirrored };
-        self.core.random(random, &self.shape, inputs, self.core.line())
+    /// [`each`](Self::each), by a sampler that owns data, such as a table. Its draw must depend on its
+    /// arguments and that data alone: the engine may run it again, on any thread.
+    pub fn each_with(
+        &self,
+        parameters: &[Var<'t>],
+        sampler: impl Fn(&[f64], &mut Rng) -> f64 + Send + Sync + 'static,
+    ) -> Var<'t> {
+        self.random(Generator::Closure(Arc::new(sampler)), parameters)
     }
 
-    #[inline]
+    fn random(&self, generator: Generator, parameters: &[Var<'t>]) -> Var<'t> {
+        let mut inputs = SmallVec::<[NodeId; 4]>::new();
+        parameters.iter().for_each(|&p| inputs.push(self.core.own(p.into()).id));
+        let random = Random { generator, key: self.next_key(), mirrored: self.mirrored };
+        self.core.random(random, &self.shape, &inputs)
+    }
+
     fn next_key(&self) -> Key {
         self.key.child(self.calls.replace(self.calls.get() + 1))
     }
@@ -297,31 +310,39 @@ impl<'t> Support<'t> {
     }
 }
 
-/// A family with the transforms that the user has put after it. `None` is an affine map, whose shift
-/// and scale follow the family's parameters.
-#[derive(Clone, Copy)]
-pub(crate) struct Law {
-    pub rule: &'static dyn Distribution,
-    transforms: [Option<Link>; 4],
+/// The transforms that the user has put after a family. `None` is an affine map, whose shift and scale
+/// follow the family's parameters.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Transforms {
+    links: [Option<Link>; 4],
     len: u8,
 }
 
-impl Law {
-    #[inline]
-    pub fn new(rule: &'static dyn Distribution) -> Self {
-        Self { rule, transforms: [None; 4], len: 0 }
-    }
-
-    #[inline]
-    pub fn transforms(&self) -> &[Option<Link>] {
-        &self.transforms[..self.len.into()]
-    }
-
-    /// With one more transform, if there is room.
+impl Transforms {
+    /// With one more, if there is room.
     pub fn then(mut self, transform: Option<Link>) -> Option<Self> {
-        *self.transforms.get_mut(usize::from(self.len))? = transform;
+        *self.links.get_mut(usize::from(self.len))? = transform;
         self.len += 1;
         Some(self)
+    }
+}
+
+/// A distribution without its parameters.
+#[derive(Clone)]
+pub(crate) struct Family {
+    pub rule: Shared<dyn Distribution>,
+    pub transforms: Transforms,
+}
+
+impl Family {
+    #[inline]
+    pub fn transforms(&self) -> &[Option<Link>] {
+        &self.transforms.links[..self.transforms.len.into()]
+    }
+
+    /// How many trailing axes of a parameter belong to one draw.
+    pub fn event_rank_of(&self, parameter: usize) -> usize {
+        self.rule.parameters().get(parameter).map_or(self.rule.event_rank(), |own| own.event_rank())
     }
 
     pub fn name(&self) -> String {

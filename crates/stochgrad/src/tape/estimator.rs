@@ -4,12 +4,11 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::sync::Arc;
 
-use stochgrad_tensor::Result;
+use smallvec::SmallVec;
+use stochgrad_tensor::{Error, ErrorKind, Result};
 
-use super::{Core, Draw, Shared, Var};
-use crate::graph::{Additions, AxisMap, Credit, NodeId, Resolution, SiteId};
-
-pub(crate) type SharedEstimator = Shared<dyn Estimator>;
+use super::{Core, Draw, Var};
+use crate::graph::{Additions, AxisMap, Credit, DomainCheck, NodeId, Resolution, Shared, SiteId};
 
 /// A way to estimate how the expected cost moves with one site's distribution.
 ///
@@ -30,7 +29,7 @@ pub trait Estimator: Send + Sync + 'static {
     fn relax<'t>(&self, site: &Site<'_, 't>) -> Result<Draw<'t>> {
         let message =
             format!("{} has no `Estimator::relax`; expected one at site {site:?}", self.name());
-        Err(stochgrad_tensor::Error::new(stochgrad_tensor::ErrorKind::Unsupported, message))
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     /// What to subtract from the cost in the engine's score term. It must not depend on the draw.
@@ -82,6 +81,79 @@ impl Estimator for Arc<dyn Estimator> {
 
     fn is_plain(&self) -> bool {
         (**self).is_plain()
+    }
+}
+
+/// [`Pathwise`](crate::estimator::Pathwise) where that is unbiased, and [`Score`](crate::estimator::Score) elsewhere.
+/// Unbiased at every order.
+///
+/// It decides when a gradient is asked for, from what lies downstream of the site; the first row that
+/// fits holds. [`Tape::explain`](crate::Tape::explain) gives its reason.
+///
+/// | The site | becomes |
+/// |---|---|
+/// | has no reparameterization | score |
+/// | has a live path to a read | an error: choose `Score`, or `peek` |
+/// | has a live path to a jump | score |
+/// | has a live path to a `stop_gradient` that a cost depends on | an error: choose |
+/// | has a read that depends on it | score |
+/// | is a mixture whose weights get a gradient | score, unless an earlier site needs its path |
+/// | otherwise | pathwise |
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Auto;
+
+impl Estimator for Auto {
+    fn name(&self) -> String {
+        "Auto".into()
+    }
+
+    fn gate(&self) -> Gate {
+        Gate::Auto
+    }
+
+    fn bias(&self) -> Bias {
+        Bias::None
+    }
+
+    fn is_plain(&self) -> bool {
+        true
+    }
+}
+
+/// A site's estimator, with its answers to the questions that every site asks.
+#[derive(Clone)]
+pub(crate) struct Chosen {
+    pub rule: Shared<dyn Estimator>,
+    pub gate: Gate,
+    pub is_plain: bool,
+    pub is_biased: bool,
+    /// Of the derivatives that it serves.
+    pub highest_order: u32,
+}
+
+impl Chosen {
+    pub const AUTO: &Self = &Self {
+        rule: Shared::Static(&Auto),
+        gate: Gate::Auto,
+        is_plain: true,
+        is_biased: false,
+        highest_order: u32::MAX,
+    };
+
+    #[inline]
+    pub fn new(estimator: impl Estimator) -> Self {
+        let (gate, is_plain, bias) = (estimator.gate(), estimator.is_plain(), estimator.bias());
+        let highest_order = match bias {
+            Bias::None => u32::MAX,
+            Bias::NoneToOrder(order) => order.try_into().unwrap_or(u32::MAX),
+            Bias::Biased => 1,
+        };
+        let rule: Shared<dyn Estimator> = Shared::new(Box::new(estimator));
+        Self { rule, gate, is_plain, is_biased: bias == Bias::Biased, highest_order }
+    }
+
+    pub fn name(&self) -> String {
+        self.rule.name()
     }
 }
 
@@ -139,7 +211,7 @@ impl<'a, 't> Site<'a, 't> {
 
 impl fmt::Debug for Site<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`", self.core.recording().site_name(self.id))
+        write!(f, "`{}`", self.core.recording().model().site_name(self.id))
     }
 }
 
@@ -149,15 +221,23 @@ pub(crate) struct Stage<'a> {
     pub credit: &'a Credit,
     pub additions: RefCell<Additions>,
     pub averagings: RefCell<Vec<Averaging>>,
-    /// By node: the nodes that take it as an input, its terms and its checks.
-    pub users: OnceCell<Vec<Users>>,
+    pub users: OnceCell<Users>,
+    /// The sum, over the sites that have asked so far, of the size of one re-run.
+    pub rerun_sizes: Cell<usize>,
 }
 
-#[derive(Clone, Default)]
 pub(crate) struct Users {
-    pub nodes: smallvec::SmallVec<[NodeId; 4]>,
-    pub terms: smallvec::SmallVec<[u32; 4]>,
-    pub checks: smallvec::SmallVec<[u32; 4]>,
+    /// By node.
+    pub of: Vec<Uses>,
+    pub checks: Vec<DomainCheck>,
+}
+
+/// The nodes that take one node as an input, and the places of its terms and its checks.
+#[derive(Clone, Default)]
+pub(crate) struct Uses {
+    pub nodes: SmallVec<[NodeId; 4]>,
+    pub terms: SmallVec<[u32; 4]>,
+    pub checks: SmallVec<[u32; 4]>,
 }
 
 /// A request to move `weight` of a term's own gradient from the real draw to a re-run.

@@ -1,14 +1,12 @@
 //! The trait for adding an op.
 
 use std::any::Any;
-use std::ops::Deref;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
-use stochgrad_tensor::{Float, Result, Tensor};
+use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
-use super::{Linearity, Table, Var};
-use crate::graph::{Axes, Smoothness, Value};
+use super::{Facts, Inverse, Linearity, PointwiseOp, Range, Var};
+use crate::graph::{Axes, Precision, Shared, Smoothness, Value};
 
 /// An op: its value, and for each input its derivative, its smoothness and the axes it keeps apart.
 ///
@@ -66,7 +64,7 @@ pub trait Op: Send + Sync + 'static {
         let _ = (inputs, output, adjoint);
         let message =
             format!("no derivative for input {input}; expected `Op::derivative`, or a jump");
-        Err(stochgrad_tensor::Error::new(stochgrad_tensor::ErrorKind::Unsupported, message))
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     /// How the value moves with this input.
@@ -91,141 +89,84 @@ pub trait Op: Send + Sync + 'static {
     fn range(&self) -> Range {
         Range::Any
     }
-}
 
-/// Where the value of an op is sure to lie.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Range {
-    /// Anywhere.
-    Any,
-    /// From the first number to the second.
-    Between(f64, f64),
-    /// Each element is a copy of an element of an input that is no jump.
-    Copies,
-}
-
-impl Range {
-    pub(crate) const POSITIVE: Self = Self::Between(0.0, f64::INFINITY);
-    pub(crate) const UNIT: Self = Self::Between(0.0, 1.0);
-}
-
-/// [`Op`] without its generic method, so that a node can point to it.
-pub(crate) trait AnyOp: Any + Send + Sync {
-    fn name(&self) -> &str;
-    fn value(&self, inputs: &[&Value], wide: bool) -> Result<Value>;
-    fn derivative<'t>(
-        &self,
-        input: usize,
-        x: &[Var<'t>],
-        y: Var<'t>,
-        g: Var<'t>,
-    ) -> Result<Var<'t>>;
-    fn smoothness(&self, input: usize) -> Smoothness;
-    fn axes(&self, input: usize, shapes: &[&[usize]]) -> Axes;
-    fn is_linear(&self, varying: &[bool]) -> bool;
-    fn range(&self) -> Range;
-}
-
-impl<O: Op> AnyOp for O {
-    fn name(&self) -> &str {
-        Op::name(self)
+    /// The logarithm of its value, from its inputs, if that keeps digits which the value rounds away.
+    /// [`Var::ln`] then uses it.
+    fn log_value<'t>(&self, inputs: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = inputs;
+        None
     }
 
-    fn value(&self, inputs: &[&Value], wide: bool) -> Result<Value> {
-        fn in_width<T: Float>(op: &impl Op, inputs: &[&Value]) -> Result<Value> {
-            let tensors: SmallVec<[Tensor<T>; 4]> =
-                inputs.iter().map(|input| input.tensor()).collect();
-            let tensors: SmallVec<[&Tensor<T>; 4]> = tensors.iter().collect();
-            op.value(&tensors).map(Value::of)
+    /// What lets a plan merge it, drop it, and run it for many replicates at once.
+    fn facts(&self) -> Facts {
+        Facts::new()
+    }
+}
+
+/// Declares [`AnyOp`], which hands on the methods of [`Op`] that are not generic.
+macro_rules! any_op {
+    ($(fn $name:ident$(<$t:lifetime>)?($($argument:ident: $type:ty),*) -> $out:ty;)*) => {
+        /// [`Op`] without its generic method, so that a node can point to it.
+        pub(crate) trait AnyOp: Any + Send + Sync {
+            fn value(&self, inputs: &[Value], precision: Precision) -> Result<Value>;
+            $(fn $name$(<$t>)?(&self, $($argument: $type),*) -> $out;)*
         }
-        if wide { in_width::<f64>(self, inputs) } else { in_width::<f32>(self, inputs) }
-    }
 
-    fn derivative<'t>(
-        &self,
-        input: usize,
-        x: &[Var<'t>],
-        y: Var<'t>,
-        g: Var<'t>,
-    ) -> Result<Var<'t>> {
-        Op::derivative(self, input, x, y, g)
-    }
+        impl<O: Op> AnyOp for O {
+            fn value(&self, inputs: &[Value], precision: Precision) -> Result<Value> {
+                match precision {
+                    Precision::Single => with_tensors::<f32>(inputs, &|x| Op::value(self, x)),
+                    Precision::Double => with_tensors::<f64>(inputs, &|x| Op::value(self, x)),
+                }
+            }
 
-    fn smoothness(&self, input: usize) -> Smoothness {
-        Op::smoothness(self, input)
-    }
-
-    fn axes(&self, input: usize, shapes: &[&[usize]]) -> Axes {
-        Op::axes(self, input, shapes)
-    }
-
-    fn is_linear(&self, varying: &[bool]) -> bool {
-        Op::is_linear(self, varying)
-    }
-
-    fn range(&self) -> Range {
-        Op::range(self)
-    }
-}
-
-/// A rule that many nodes can point to. One that holds no data costs no allocation.
-pub(crate) enum Shared<R: ?Sized + 'static> {
-    Static(&'static R),
-    Owned(Arc<R>),
-}
-
-impl<R: ?Sized> Shared<R> {
-    pub fn new(rule: Box<R>) -> Self {
-        // A box of nothing owns no memory, so leaking it loses none.
-        if size_of_val(&*rule) == 0 {
-            Self::Static(Box::leak(rule))
-        } else {
-            Self::Owned(rule.into())
+            $(fn $name$(<$t>)?(&self, $($argument: $type),*) -> $out {
+                Op::$name(self, $($argument),*)
+            })*
         }
-    }
+    };
 }
 
-impl<R: ?Sized> Clone for Shared<R> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Static(rule) => Self::Static(rule),
-            Self::Owned(rule) => Self::Owned(rule.clone()),
-        }
-    }
+any_op! {
+    fn name() -> &str;
+    fn derivative<'t>(input: usize, x: &[Var<'t>], y: Var<'t>, g: Var<'t>) -> Result<Var<'t>>;
+    fn smoothness(input: usize) -> Smoothness;
+    fn axes(input: usize, shapes: &[&[usize]]) -> Axes;
+    fn is_linear(varying: &[bool]) -> bool;
+    fn range() -> Range;
+    fn log_value<'t>(x: &[Var<'t>]) -> Option<Var<'t>>;
+    fn facts() -> Facts;
 }
 
-impl<R: ?Sized> Deref for Shared<R> {
-    type Target = R;
-    fn deref(&self) -> &R {
-        match self {
-            Self::Static(rule) => rule,
-            Self::Owned(rule) => rule,
-        }
-    }
+type Function<'a, T> = &'a dyn Fn(&[&Tensor<T>]) -> Result<Tensor<T>>;
+
+/// Runs `function` on the `inputs`, as tensors of one precision.
+pub(crate) fn with_tensors<T: Float>(inputs: &[Value], function: Function<'_, T>) -> Result<Value> {
+    let tensors: SmallVec<[Tensor<T>; 5]> = inputs.iter().map(Value::tensor).collect();
+    function(&tensors.iter().collect::<SmallVec<[_; 5]>>()).map(Value::of)
 }
 
-/// The rule of a node's op.
+/// The rule of a node's op, of either kind. All that a pass knows of an op, it learns here.
 #[derive(Clone)]
 pub(crate) enum Rule {
-    Pointwise(&'static Table),
+    Pointwise(&'static PointwiseOp),
     General(Shared<dyn AnyOp>),
 }
 
 impl Rule {
     pub fn name(&self) -> &str {
         match self {
-            Self::Pointwise(table) => table.name,
+            Self::Pointwise(op) => op.name,
             Self::General(op) => op.name(),
         }
     }
 
-    pub fn value(&self, inputs: &[&Value], wide: bool) -> Result<Value> {
+    pub fn value(&self, inputs: &[Value], precision: Precision) -> Result<Value> {
         let value = match self {
-            Self::Pointwise(table) => table.value(inputs, wide),
-            Self::General(op) => op.value(inputs, wide),
+            Self::Pointwise(op) => op.value(inputs, precision),
+            Self::General(op) => op.value(inputs, precision),
         };
-        value.map_err(|error| self.blame(&error))
+        value.map_err(|error| error.context(self.name()))
     }
 
     pub fn derivative<'t>(
@@ -236,22 +177,10 @@ impl Rule {
         g: Var<'t>,
     ) -> Result<Var<'t>> {
         match self {
-            Self::Pointwise(table) => Ok((table.record)(input, x, y, g)),
-            Self::General(op) => op.derivative(input, x, y, g).map_err(|error| self.blame(&error)),
-        }
-    }
-
-    fn blame(&self, error: &stochgrad_tensor::Error) -> stochgrad_tensor::Error {
-        let (name, message) = (self.name(), error.message());
-        let message = message.strip_prefix(&format!("{name}: ")).unwrap_or(message);
-        stochgrad_tensor::Error::new(error.kind(), format!("{name}: {message}"))
-    }
-
-    #[inline]
-    pub fn smoothness(&self, input: usize) -> Smoothness {
-        match self {
-            Self::Pointwise(table) => table.smoothness[input],
-            Self::General(op) => op.smoothness(input),
+            Self::Pointwise(op) => Ok((op.vjp_on_tape)(input, x, y, g)),
+            Self::General(op) => {
+                op.derivative(input, x, y, g).map_err(|error| error.context(op.name()))
+            }
         }
     }
 
@@ -263,33 +192,37 @@ impl Rule {
     }
 
     pub fn is_linear(&self, varying: &[bool]) -> bool {
-        let count = varying.iter().filter(|&&varies| varies).count();
+        let is_single = varying.iter().filter(|&&varies| varies).count() == 1;
         match self {
             Self::General(op) => op.is_linear(varying),
-            Self::Pointwise(table) => match table.linearity {
+            Self::Pointwise(op) => match op.linearity {
                 Linearity::None => false,
-                Linearity::Joint => true,
-                Linearity::Each => count == 1,
-                Linearity::First => count == 1 && varying[0],
+                Linearity::Sum(_) => true,
+                Linearity::Product | Linearity::Each => is_single,
+                Linearity::Quotient => is_single && varying[0],
             },
         }
     }
 
     pub fn range(&self) -> Range {
         match self {
-            Self::Pointwise(table) => table.range,
+            Self::Pointwise(op) => op.range,
             Self::General(op) => op.range(),
         }
     }
 
-    pub fn is(&self, table: &'static Table) -> bool {
-        matches!(self, Self::Pointwise(own) if std::ptr::eq(*own, table))
+    /// This `inverse` of its value, straight from its inputs `x`, if it knows how.
+    pub fn undo<'t>(&self, inverse: Inverse, x: &[Var<'t>]) -> Option<Var<'t>> {
+        match self {
+            Self::Pointwise(op) => (op.undo)(inverse, x[0]),
+            Self::General(op) => (inverse == Inverse::Ln).then(|| op.log_value(x))?,
+        }
     }
 
-    pub fn downcast<O: Op>(&self) -> Option<&O> {
+    pub fn facts(&self) -> Facts {
         match self {
-            Self::Pointwise(_) => None,
-            Self::General(op) => (&**op as &dyn Any).downcast_ref(),
+            Self::Pointwise(_) => Facts::along([]),
+            Self::General(op) => op.facts(),
         }
     }
 }

@@ -3,73 +3,67 @@
 //! What a model reads can steer all that follows. What a rule reads can change only the rule's result,
 //! which then hangs on the node that was read, by an edge that no derivative may cross.
 
-use rustc_hash::FxHashSet;
+use std::panic::Location;
+
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
-use super::{Core, Kind, Op, Recording, Var};
-use crate::graph::{Axes, Flags, Line, NodeId, Read, Smoothness};
-
-impl Var<'_> {
-    #[track_caller]
-    pub(super) fn read(self) -> Result<()> {
-        let (line, is_in_rule) = (self.core.line(), self.core.scope().line.is_some());
-        let recording = &mut *self.core.recording_mut();
-        recording.status()?;
-        if is_in_rule && !is_constant(recording, self.id) {
-            let read = Read { node: self.id, line: std::panic::Location::caller() };
-            recording.rule_reads.push((read, recording.end()));
-        }
-        if recording.sealed.is_none() {
-            if recording.reads.len() >= self.core.controls.most_nodes() {
-                let message = format!(
-                    "more than {} reads; expected a model that ends",
-                    recording.reads.len()
-                );
-                return Err(Error::new(ErrorKind::Limit, message));
-            }
-            recording.after_reads |= recording[self.id].flags & Flags::CONTINUOUS;
-            recording.reads.push(Read { node: self.id, line });
-        }
-        Ok(())
-    }
-}
-
-/// Whether a node is computed from constants alone.
-fn is_constant(recording: &Recording, node: NodeId) -> bool {
-    let (mut stack, mut seen) = (vec![node], FxHashSet::default());
-    while let Some(node) = stack.pop().map(|node| &recording[node]) {
-        let is_leaf = node.inputs.is_empty() || matches!(node.kind, Kind::Random(_));
-        let varies = node.last_site.is_some() || node.flags.has(Flags::LIVE);
-        if varies || (is_leaf && !matches!(node.kind, Kind::Constant)) {
-            return false;
-        }
-        stack.extend(node.inputs.iter().filter(|&&input| seen.insert(input)));
-    }
-    true
-}
-
-/// A place in the list of the rules' reads.
-#[derive(Clone, Copy)]
-pub(crate) struct ReadsSoFar(usize);
+use super::model::Read;
+use super::recording::Phase;
+use super::{Author, Core, Op, Recording, Var};
+use crate::graph::{Axes, Flags, Kind, Line, NodeId, Refusal, Smoothness, with_room};
 
 impl Core {
-    /// Call it before a rule runs, and [`Var::given_reads`] on what the rule returns.
+    /// Notes that code may act on the value of `node`, and gives that value if it has no axes.
+    #[track_caller]
+    pub(super) fn read(&self, node: NodeId) -> Result<Option<f64>> {
+        let (line, recording) = (self.line(), &mut *self.recording_mut());
+        recording.status()?;
+        if self.scope().author != Author::Model && !is_constant(recording, node) {
+            recording.model.rule_reads.push(Read { node, line: Location::caller().into() });
+        }
+        if matches!(recording.phase, Phase::Open) {
+            let count = recording.model.reads.len();
+            if count >= self.controls.most_nodes() as usize {
+                return Err(too_many_reads(count, line));
+            }
+            recording.after_reads |= recording.graph.flags(node) & Flags::CONTINUOUS;
+            with_room(&mut recording.model.reads).push(Read { node, line });
+        }
+        Ok(recording.number(node))
+    }
+
+    /// How many reads rules have made. Ask before a rule runs, for [`Var::given_reads`].
     #[inline]
-    pub fn reads_so_far(&self) -> ReadsSoFar {
-        ReadsSoFar(self.recording().rule_reads.len())
+    pub fn rule_reads(&self) -> usize {
+        self.recording().model.rule_reads.len()
     }
 }
 
 impl Var<'_> {
-    /// This result of a rule, as a node that depends on all that the rule has read.
+    /// This result of a rule, as a node that depends on all that was read after the first `before`.
     #[inline]
-    pub(crate) fn given_reads(self, ReadsSoFar(before): ReadsSoFar) -> Self {
-        let after = self.core.recording().rule_reads.len();
-        (before..after).fold(self, |result, index| {
-            let (Read { node, line }, _) = self.core.recording().rule_reads[index];
+    pub(crate) fn given_reads(self, before: usize) -> Self {
+        (before..self.core.rule_reads()).fold(self, |result, index| {
+            let Read { node, line } = self.core.recording().model.rule_reads[index];
             result.apply(GivenRead(line), &[self.core.var(node)])
         })
     }
+}
+
+#[cold]
+fn too_many_reads(count: usize, line: Line) -> Error {
+    let message = format!("more than {count} reads; expected a model that ends");
+    Error::new(ErrorKind::Limit, message).on_line(line)
+}
+
+/// Whether a node is computed from constants alone.
+#[cold]
+fn is_constant(recording: &Recording, node: NodeId) -> bool {
+    recording.upstream([node], |_, _| true).all(|id| {
+        let is_computed = !recording.inputs(id).is_empty() && recording.random(id).is_none();
+        let varies = recording.flags(id).has(Flags::RANDOM | Flags::LIVE);
+        !varies && (is_computed || recording.kind(id) == Kind::Constant)
+    })
 }
 
 /// Its first input, which Rust code computed from the numbers of its second.
@@ -96,12 +90,11 @@ impl Op for GivenRead {
         }
         let message = format!(
             "this derivative needs the slope of what a rule computed from the number that it read at \
-             {}:{}, and no gradient can follow a number into Rust code. Write the rule in tape ops, as \
+             {}, and no gradient can follow a number into Rust code. Write the rule in tape ops, as \
              `x.cos()` for `x.item()?.cos()`, and branch with `select`",
-            self.0.file(),
-            self.0.line(),
+            self.0,
         );
-        Err(Error::new(ErrorKind::Bias, message))
+        Err(Refusal::Read.error(self.0, message))
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {

@@ -1,89 +1,91 @@
-//! Everything that one replicate has put on a tape.
+//! Everything that one replicate has put on a tape. Other folders can only look at it.
 
-use std::mem::{forget, take};
-use std::ops::Index;
-use std::panic::Location;
-use std::sync::Arc;
+use std::ops::{Deref, Index};
 
 use smallvec::SmallVec;
-use stochgrad_tensor::{Error, Result};
+use stochgrad_tensor::{Error, ErrorKind, Result};
 
-use super::{Law, Rule, SharedEstimator};
+use super::model::Model;
+use super::op::AnyOp;
+use super::{PathOrder, Rule, SiteRecord};
 use crate::graph::{
-    self, Check, Cost, Derived, Edge, Flags, Key, Lowering, NameId, Names, NodeId, Pass, Read,
-    SiteId, Smoothness, Value,
+    Alias, Derived, DomainCheck, Edge, Flags, Generator, Graph, GraphLengths, Kind, Line, NodeId,
+    Random, Shared, SiteId, Smoothness, Value,
 };
 
-pub(crate) type Node = graph::Node<Rule>;
-pub(crate) type Kind = graph::Kind<Rule>;
-pub(crate) type SiteRecord = graph::Site<Law, SharedEstimator>;
-
+/// It derefs to its [`Graph`].
 #[derive(Default)]
 pub(crate) struct Recording {
-    pub nodes: Vec<Node>,
-    /// No node from here on owns memory.
-    pub owners_end: usize,
-    pub names: Names,
-    pub params: Vec<(NameId, NodeId)>,
-    pub sites: Vec<SiteRecord>,
-    pub costs: Vec<Cost>,
-    pub reads: Vec<Read>,
-    /// What the rules of ops, distributions and estimators read, each with the tape's length then.
-    pub rule_reads: Vec<(Read, NodeId)>,
-    /// Each with the tape's length when it ran.
-    pub checks: Vec<(Check, NodeId)>,
-    /// The importance-weighted bounds that ask for more than the plain gradient.
-    pub bounds: Vec<NodeId>,
+    pub(super) graph: Graph,
+    /// By node: a scalar's value, or a tensor's place among the `tensors`.
+    pub(super) numbers: Vec<f64>,
+    pub(super) tensors: Vec<Value>,
+    /// The rules that nodes point to, each op with the first node that uses it.
+    pub(super) ops: Vec<(NodeId, Shared<dyn AnyOp>)>,
+    pub(super) samplers: Vec<Random>,
+    pub(super) model: Model,
+    /// The surrogates and their derivatives, in the order of the tape.
+    pub(super) derived: Vec<Derived>,
     /// The kinds of edge that occur, so that lowering can skip what cannot apply.
-    pub edges: u8,
+    pub(super) edges: u8,
     /// `CONTINUOUS` once a read has depended on a continuous site: any later constant may hold it.
-    pub after_reads: Flags,
-    pub error: Option<Error>,
-    /// Where a gradient was first asked for, and where the model's own nodes end.
-    pub sealed: Option<(graph::Line, NodeId)>,
-    pub lowerings: Vec<Arc<Lowering>>,
-    /// In tape order.
-    pub derived: Vec<Derived>,
+    pub(super) after_reads: Flags,
+    pub(super) phase: Phase,
+    pub(super) error: Option<Error>,
+    /// No node gets this id or a later one. It is 0 once there is an error, so one test serves both.
+    pub(super) limit: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum Phase {
+    /// The model is running.
+    #[default]
+    Open,
+    /// A gradient was asked for at `line`, and the nodes from `end` on are not the model's.
+    Sealed { line: Line, end: NodeId },
+}
+
+/// A state of a recording, to which it can go back.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Snapshot {
+    graph: GraphLengths,
+    lists: [usize; 4],
+    model: [usize; 6],
+    edges: u8,
+    after_reads: Flags,
 }
 
 impl Recording {
-    /// Empties the recording, but for the poison node, and keeps its memory.
-    pub fn clear(&mut self) {
-        self.names.reset(self.nodes.len());
-        // The nodes of a scalar model own no memory, and their destructors would only take time.
-        self.nodes.drain(take(&mut self.owners_end).min(self.nodes.len())..).for_each(forget);
-        self.nodes.clear();
-        self.nodes.push(Node {
-            kind: Kind::Constant,
-            inputs: SmallVec::new(),
-            value: Value::number(f64::NAN, true),
-            line: Location::caller(),
-            last_site: None,
-            flags: Flags::NONE,
-        });
-        self.params.clear();
-        self.sites.clear();
-        self.costs.clear();
-        self.reads.clear();
-        self.rule_reads.clear();
-        self.checks.clear();
-        self.bounds.clear();
-        self.lowerings.clear();
-        self.derived.clear();
-        (self.edges, self.after_reads, self.error, self.sealed) = (0, Flags::NONE, None, None);
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            graph: self.graph.lengths(),
+            lists: [self.tensors.len(), self.ops.len(), self.samplers.len(), self.derived.len()],
+            model: self.model.lengths(),
+            edges: self.edges,
+            after_reads: self.after_reads,
+        }
     }
 
-    /// The id that the next node will get.
+    /// Forgets all that was recorded since the snapshot, and keeps the memory. An error stays.
     #[inline]
-    pub fn end(&self) -> NodeId {
-        NodeId(self.nodes.len() as u32)
+    pub(super) fn restore(&mut self, snapshot: Snapshot) {
+        let [tensors, ops, samplers, derived] = snapshot.lists;
+        self.graph.truncate(snapshot.graph);
+        self.numbers.truncate(self.graph.end().index());
+        self.tensors.truncate(tensors);
+        self.ops.truncate(ops);
+        self.samplers.truncate(samplers);
+        self.derived.truncate(derived);
+        self.model.truncate(snapshot.model);
+        (self.edges, self.after_reads) = (snapshot.edges, snapshot.after_reads);
     }
 
-    /// Forgets the nodes from `end` on, which nothing may refer to.
-    pub fn truncate(&mut self, end: NodeId) {
-        self.nodes.truncate(end.index());
-        while self.checks.pop_if(|(check, _)| check.node >= end).is_some() {}
-        while self.rule_reads.pop_if(|(_, at)| *at > end).is_some() {}
+    /// Makes `error` the tape's, unless it has one.
+    #[cold]
+    pub(super) fn fail(&mut self, error: Error) -> NodeId {
+        self.error.get_or_insert(error);
+        self.limit = 0;
+        NodeId::POISON
     }
 
     #[inline]
@@ -91,90 +93,181 @@ impl Recording {
         self.error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    pub fn site_name(&self, site: SiteId) -> &Arc<str> {
-        &self.names[self[site].name].text
+    /// Refuses `what` on a tape that has failed or is sealed.
+    #[inline]
+    pub fn expect_open(&self, what: &str, line: Line) -> Result<()> {
+        self.status()?;
+        let Phase::Sealed { line: sealed, .. } = self.phase else { return Ok(()) };
+        let message = format!(
+            "{what} after the gradient was asked for at {sealed}, which sealed the tape; expected it \
+             before that, or `reset` to start the next step. A surrogate is only for \
+             differentiating, and cannot be part of a cost"
+        );
+        Err(Error::new(ErrorKind::Usage, message).on_line(line))
     }
 
+    /// Where the model's own nodes end, and those of lowering begin.
     #[inline]
-    pub fn batch_shape(&self, site: SiteId) -> &[usize] {
-        &self[self[site].gate].value.shape()[..self[site].batch_rank]
-    }
-
-    /// How a node of this kind hangs on its `input`. A gate counts as open if it has a path.
-    #[inline]
-    pub fn edge(&self, kind: &Kind, input: usize) -> Edge {
-        match kind {
-            Kind::Op(rule) => rule.smoothness(input).into(),
-            Kind::Shortcut(_) | Kind::Pass(Pass::Identity) => Edge::Smooth,
-            Kind::Pass(Pass::Stop) => Edge::Stop,
-            Kind::Pass(Pass::Through) if input == 1 => Edge::Smooth,
-            Kind::Sample(site) if input == 0 && self[*site].path_order > 0 => Edge::Smooth,
-            _ => Edge::Held,
+    pub fn model_end(&self) -> NodeId {
+        match self.phase {
+            Phase::Open => self.end(),
+            Phase::Sealed { end, .. } => end,
         }
     }
 
-    /// A node's name in errors and diagrams.
-    pub fn describe(&self, node: NodeId) -> String {
-        match &self[node].kind {
-            Kind::Constant => "a constant".into(),
-            Kind::Param(name) => format!("parameter `{}`", self.names[*name].text),
-            Kind::Input(name) => format!("input `{}`", self.names[*name].text),
-            Kind::Average(_) => "a moving average".into(),
-            Kind::Random(_) => "noise".into(),
-            Kind::Op(rule) | Kind::Shortcut(rule) => format!("`{}`", rule.name()),
-            Kind::Pass(Pass::Stop | Pass::Hold) => "`stop_gradient`".into(),
-            Kind::Pass(_) => self.describe(self[node].inputs[0]),
-            Kind::Sample(site) => format!("site `{}`", self.site_name(*site)),
-        }
+    #[inline]
+    pub fn model(&self) -> &Model {
+        &self.model
     }
-}
 
-impl Node {
+    pub fn derived(&self) -> &[Derived] {
+        &self.derived
+    }
+
+    #[inline]
+    pub fn has_edge(&self, edge: Edge) -> bool {
+        self.edges & edge.bit() != 0
+    }
+
+    /// The values of the scalar nodes, by node.
+    #[inline]
+    pub fn numbers(&self) -> &[f64] {
+        &self.numbers
+    }
+
+    /// The value of a node, if it has no axes.
     #[inline(always)]
-    pub fn owns_memory(&self) -> bool {
-        let is_general = matches!(self.kind, Kind::Op(Rule::General(_)) | Kind::Shortcut(_));
-        is_general | self.inputs.spilled() | self.value.as_number().is_none()
+    pub fn number(&self, id: NodeId) -> Option<f64> {
+        (!self.flags(id).has(Flags::TENSOR)).then(|| self.numbers[id.index()])
     }
 
-    /// The value that this node takes on other inputs, or in another replicate.
-    pub fn recompute(&self, inputs: &[&Value], replicate: Key) -> Result<Value> {
-        let wide = self.flags.has(Flags::WIDE);
-        let value = match &self.kind {
-            Kind::Op(rule) => rule.value(inputs, wide),
-            Kind::Random(random) => random.draw(replicate, self.value.shape(), inputs, wide),
-            Kind::Pass(_) | Kind::Shortcut(_) | Kind::Sample(_) => {
-                Ok(inputs[0].clone().into_width(wide))
-            }
-            Kind::Constant | Kind::Param(_) | Kind::Input(_) | Kind::Average(_) => {
-                Ok(self.value.clone())
-            }
-        };
-        value.map_err(|error| error.at(self.line))
+    /// The value of a node, if it is a scalar constant.
+    pub fn literal(&self, id: NodeId) -> Option<f64> {
+        self.number(id).filter(|_| self.kind(id) == Kind::Constant)
     }
 
-    pub fn rule(&self) -> Option<&Rule> {
-        match &self.kind {
-            Kind::Op(rule) => Some(rule),
+    #[inline]
+    fn tensor(&self, id: NodeId) -> Option<&Value> {
+        self.flags(id).has(Flags::TENSOR).then(|| &self.tensors[self.numbers[id.index()] as usize])
+    }
+
+    #[inline]
+    pub fn value(&self, id: NodeId) -> Value {
+        self.tensor(id).map_or_else(|| Value::scalar(self.numbers[id.index()]), Value::clone)
+    }
+
+    pub fn values(&self, ids: &[NodeId]) -> SmallVec<[Value; 5]> {
+        let mut values = SmallVec::new();
+        ids.iter().for_each(|&id| values.push(self.value(id)));
+        values
+    }
+
+    #[inline]
+    pub fn shape(&self, id: NodeId) -> &[usize] {
+        self.tensor(id).map_or(&[], Value::shape)
+    }
+
+    #[inline(always)]
+    pub fn batch_shape(&self, site: SiteId) -> &[usize] {
+        match self[site].batch_rank {
+            0 => &[],
+            rank => &self.shape(self[site].gate)[..rank.into()],
+        }
+    }
+
+    /// The rule of a node that is an op.
+    pub fn rule(&self, id: NodeId) -> Option<Rule> {
+        match self.kind(id) {
+            Kind::Pointwise(op) => Some(Rule::Pointwise(op.get())),
+            Kind::Op(op) => Some(Rule::General(self.ops[op as usize].1.clone())),
             _ => None,
         }
     }
 
-    /// Whether nothing is known of how it moves with this input.
-    pub fn is_black_box_in(&self, input: usize) -> bool {
-        self.rule().is_some_and(|rule| rule.smoothness(input) == Smoothness::Unknown)
+    /// The nodes whose ops are not elementwise, without their copies.
+    pub fn general_ops(&self) -> impl Iterator<Item = NodeId> {
+        self.ops.iter().map(|&(node, _)| node)
     }
 
-    /// Its value, if it is a scalar constant.
-    pub fn as_literal(&self) -> Option<f64> {
-        matches!(self.kind, Kind::Constant).then(|| self.value.as_number())?
+    /// What a node draws, if it is noise.
+    pub fn random(&self, id: NodeId) -> Option<Random> {
+        match self.kind(id) {
+            Kind::Noise { key, is_normal, mirrored } => {
+                let generator = if is_normal { Generator::Normal } else { Generator::Uniform };
+                Some(Random { generator, key, mirrored })
+            }
+            Kind::Sampler(sampler) => Some(self.samplers[sampler as usize].clone()),
+            _ => None,
+        }
+    }
+
+    /// How a node of this kind hangs on its `input`. A gate counts as open if it has a path.
+    pub fn edge(&self, kind: Kind, input: usize) -> Edge {
+        match kind {
+            Kind::Pointwise(op) => Edge::of(op.get().smoothness[input]),
+            Kind::Op(op) => Edge::of(self.ops[op as usize].1.smoothness(input)),
+            Kind::Shortcut(_) | Kind::Alias(Alias::Identity) => Edge::Smooth,
+            Kind::Alias(Alias::Stop) => Edge::Stop,
+            Kind::Alias(Alias::Through) if input == 1 => Edge::Smooth,
+            Kind::Sample(site) if input == 0 && self[site].path != PathOrder::None => Edge::Smooth,
+            _ => Edge::Held,
+        }
+    }
+
+    /// Each input of a node, with the edge to it.
+    #[inline(always)]
+    pub fn edges(&self, id: NodeId) -> impl Iterator<Item = (NodeId, Edge)> {
+        let (kind, inputs) = (self.kind(id), self.inputs(id).iter().enumerate());
+        let pointwise = if let Kind::Pointwise(op) = kind { op.get().smoothness } else { &[] };
+        inputs.map(move |(position, &input)| match pointwise.get(position) {
+            Some(&smoothness) => (input, Edge::of(smoothness)),
+            None => (input, self.edge(kind, position)),
+        })
+    }
+
+    /// Whether nothing is known of how a node moves with this input.
+    pub fn is_black_box(&self, id: NodeId, input: usize) -> bool {
+        let is_unknown = |op: u32| self.ops[op as usize].1.smoothness(input) == Smoothness::Unknown;
+        matches!(self.kind(id), Kind::Op(op) if is_unknown(op))
+    }
+
+    /// Every check of a node that can change, each with the first node that it must run before.
+    pub fn checks(&self) -> Vec<(DomainCheck, NodeId)> {
+        let mut checks = self.model.checks.clone();
+        for site in &self.model.sites {
+            let Some((form, line)) = site.scalar else { continue };
+            for (parameter, &node) in form.parameters.iter().zip(&self.inputs(site.gate)[1..]) {
+                let check = DomainCheck::of(node, site.family.rule.name(), parameter, line.into());
+                checks.extend((self.kind(node) != Kind::Constant).then_some((check, site.start)));
+            }
+        }
+        checks.sort_by_key(|&(_, before)| before);
+        checks
+    }
+
+    /// A node's name in errors and diagrams.
+    pub fn describe(&self, id: NodeId) -> String {
+        let names = &self.model.names;
+        match self.kind(id) {
+            Kind::Constant => "a constant".into(),
+            Kind::Param(name) => format!("parameter `{}`", names[name].text),
+            Kind::Input(name) => format!("input `{}`", names[name].text),
+            Kind::Average(_) => "a moving average".into(),
+            Kind::Noise { .. } | Kind::Sampler(_) => "noise".into(),
+            Kind::Pointwise(op) | Kind::Shortcut(op) => format!("`{}`", op.get().name),
+            Kind::Op(op) => format!("`{}`", self.ops[op as usize].1.name()),
+            Kind::Alias(Alias::Stop | Alias::Hold) => "`stop_gradient`".into(),
+            Kind::Alias(_) => self.describe(self.inputs(id)[0]),
+            Kind::Sample(site) => format!("site `{}`", self.model.site_name(site)),
+        }
     }
 }
 
-impl Index<NodeId> for Recording {
-    type Output = Node;
-    #[inline]
-    fn index(&self, id: NodeId) -> &Node {
-        &self.nodes[id.index()]
+impl Deref for Recording {
+    type Target = Graph;
+    #[inline(always)]
+    fn deref(&self) -> &Graph {
+        &self.graph
     }
 }
 
@@ -182,6 +275,6 @@ impl Index<SiteId> for Recording {
     type Output = SiteRecord;
     #[inline]
     fn index(&self, id: SiteId) -> &SiteRecord {
-        &self.sites[id.index()]
+        &self.model.sites[id.index()]
     }
 }

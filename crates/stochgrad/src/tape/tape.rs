@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 
 use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, kernel};
 
-use super::{Controls, Core, Kind, Operand, Params, Scope, Var};
-use crate::graph::{Averages, Cost, NameId, NodeId, Value, with_tensor};
+use super::model::Cost;
+use super::{Controls, Core, Operand, Params, Scope, Var};
+use crate::graph::{Averages, Kind, Line, Precision, Value, with_tensor};
 
 /// The record of one run of a model: its parameters, draws and costs.
 ///
@@ -30,7 +31,9 @@ use crate::graph::{Averages, Cost, NameId, NodeId, Value, with_tensor};
 /// ```
 pub struct Tape<T = f64> {
     pub(crate) core: Core,
-    width: PhantomData<T>,
+    element: PhantomData<T>,
+    /// Keeps the spare buffers of the thread while any of its tapes lives. It is dropped last.
+    pool: kernel::PoolLease,
 }
 
 impl Tape<f64> {
@@ -41,9 +44,13 @@ impl Tape<f64> {
 }
 
 impl<T: Float> Tape<T> {
-    /// An empty tape of either width, at replicate 0 of this seed.
+    /// An empty tape of `f32` or `f64`, at replicate 0 of this seed.
     pub fn seeded(seed: u64) -> Self {
-        Self { core: Core::new(seed, size_of::<T>() == 8), width: PhantomData }
+        Self {
+            core: Core::new(seed, Precision::of::<T>()),
+            element: PhantomData,
+            pool: Default::default(),
+        }
     }
 
     /// Empties the tape and moves to the next replicate, whose noise is fresh. Its memory,
@@ -58,6 +65,7 @@ impl<T: Float> Tape<T> {
     /// replicate takes back what that one taught, and a replay of an earlier one starts it afresh.
     pub fn reset_to(&mut self, replicate: u64) {
         self.core.restart(replicate);
+        self.pool.end_step();
     }
 
     /// The number of the current replicate.
@@ -115,10 +123,8 @@ impl<T: Float> Tape<T> {
     /// The parameters that this replicate has declared, with the values that it used.
     pub fn declared_params(&self) -> Params<T> {
         let recording = self.core.recording();
-        let entry = |&(name, node): &(NameId, NodeId)| {
-            (recording.names[name].text.clone(), recording[node].value.tensor())
-        };
-        recording.params.iter().map(entry).collect()
+        let params = recording.model().named_params();
+        params.map(|(name, node)| (name.clone(), recording.value(node).tensor())).collect()
     }
 
     /// What the moving-average baselines have learned as of the last reset, for a checkpoint: each
@@ -134,15 +140,13 @@ impl<T: Float> Tape<T> {
 
     /// Replaces the controls. They apply to sites that are drawn afterwards.
     pub fn set_controls(&mut self, controls: Controls) {
-        self.core.controls = controls;
+        self.core.set_controls(controls);
     }
-}
 
-impl<T> Drop for Tape<T> {
-    fn drop(&mut self) {
-        self.core.recording_mut().nodes.clear();
-        self.core.params = Default::default();
-        kernel::release_spares();
+    /// Runs `body`, and blames `line` for all that it records or asks. It is for code that runs on behalf
+    /// of a line elsewhere, such as one of a script.
+    pub fn on_line<R>(&self, line: Line, body: impl FnOnce() -> R) -> R {
+        self.core.on_line(line, body)
     }
 }
 
@@ -152,9 +156,9 @@ impl<T> fmt::Debug for Tape<T> {
         f.debug_struct("Tape")
             .field("seed", &self.core.seed)
             .field("replicate", &self.core.replicate)
-            .field("nodes", &(recording.nodes.len() - 1))
-            .field("sites", &recording.sites.len())
-            .field("costs", &recording.costs.len())
+            .field("nodes", &(recording.end().0 - 1))
+            .field("sites", &recording.model.sites.len())
+            .field("costs", &recording.model.costs.len())
             .field("error", &recording.error)
             .finish()
     }
@@ -170,23 +174,23 @@ impl Core {
         initial: &dyn Fn() -> Result<Value>,
     ) -> Var<'_> {
         let line = self.line();
-        let id = self.recording_mut().names.intern(name);
-        let known = self.recording().names[id].param;
+        let id = self.recording_mut().model.names.intern(name);
+        let known = self.recording().model.names[id].param;
         let declare = || {
-            let given = match self.wide {
-                true => self.params.1.find(name).cloned().map(Value::of),
-                false => self.params.0.find(name).cloned().map(Value::of),
+            let given = match self.precision {
+                Precision::Single => self.params.0.find(name).cloned().map(Value::of),
+                Precision::Double => self.params.1.find(name).cloned().map(Value::of),
             };
             let value = given.map_or_else(initial, Ok)?;
-            let scope = Scope { wide: self.wide, ..self.scope() };
+            let scope = Scope { precision: self.precision, ..self.scope() };
             let param = self.within(scope, || self.leaf(Kind::Param(id), value, line));
             let mut recording = self.recording_mut();
-            recording.names[id].param = Some(param.id);
-            recording.params.push((id, param.id));
+            recording.model.names[id].param = Some(param.id);
+            recording.model.params.push((id, param.id));
             Ok(param)
         };
         let param = known.map_or_else(declare, |node| Ok(self.var(node))).and_then(|param| {
-            if self.recording()[param.id].value.shape() == shape {
+            if self.recording().shape(param.id).iter().eq(shape) {
                 return Ok(param);
             }
             let message = format!(
@@ -195,32 +199,36 @@ impl Core {
             );
             Err(Error::new(ErrorKind::Shape, message))
         });
-        param.unwrap_or_else(|error| self.fail(error.at(line)))
+        param.unwrap_or_else(|error| self.fail(error.on_line(line)))
     }
 
     #[track_caller]
     pub fn input(&self, name: &str, value: Value) -> Var<'_> {
-        let name = self.recording_mut().names.intern(name);
+        let name = self.recording_mut().model.names.intern(name);
         self.leaf(Kind::Input(name), value, self.line())
     }
 
     #[track_caller]
     fn cost(&self, cost: Var<'_>) {
         let line = self.line();
-        if let Err(error) = self.expect_unsealed("a cost", line) {
-            self.fail(error);
-            return;
-        }
         let recording = &mut *self.recording_mut();
-        recording.costs.push(Cost { node: cost.id, line, reads_before: recording.reads.len() });
+        let reads_before = recording.model.reads.len() as u32;
+        match recording.expect_open("a cost", line) {
+            Ok(()) => recording.model.costs.push(Cost { node: cost.id, line, reads_before }),
+            Err(error) => _ = recording.fail(error),
+        }
     }
 
     pub fn total_cost(&self) -> Result<f64> {
         let recording = self.recording();
         recording.status()?;
-        let sum = |value: &Value| {
-            with_tensor!(value, |x| x.as_slice().iter().map(|x| x.to_f64()).sum::<f64>())
+        let sum = |cost: &Cost| {
+            with_tensor!(recording.value(cost.node), |x| x
+                .as_slice()
+                .iter()
+                .map(|x| x.to_f64())
+                .sum::<f64>())
         };
-        Ok(recording.costs.iter().fold(0.0, |total, cost| total + sum(&recording[cost.node].value)))
+        Ok(recording.model.costs.iter().fold(0.0, |total, cost| total + sum(cost)))
     }
 }

@@ -5,22 +5,25 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 use stochgrad_tensor::kernel::Shape;
-use stochgrad_tensor::{ErrorKind, Float, IntoTensor, Result, Tensor};
+use stochgrad_tensor::{Error, ErrorKind, Float, IntoTensor, Result, Tensor};
 
-use super::{Core, Kind, Op, Rule, Shared, Table};
-use crate::graph::{Check, Domain, Flags, NodeId, Pass, Value, with_tensor};
+use super::{Author, Core, Op, Rule};
+use crate::graph::{
+    Alias, Domain, DomainCheck, Flags, Key, Kind, NodeId, Precision, Rng, Shared, Value,
+    with_tensor,
+};
 
 /// A tensor on a [`Tape`](crate::Tape): a cheap `Copy` handle.
 ///
 /// Ops return a `Var`, never a `Result`, so formulas read as formulas. The first error sticks to the
 /// tape with its file and line, and every later read or gradient returns it.
 ///
-/// `T` is the width in which numbers come out. Inside an op, a distribution or an estimator it is
-/// always `f64`, whatever the tape stores, so that one rule serves both widths.
+/// `T` is the type in which numbers come out. Inside an op, a distribution or an estimator it is
+/// always `f64`, whatever the tape stores, so that one rule serves both precisions.
 pub struct Var<'t, T = f64> {
     pub(crate) core: &'t Core,
     pub(crate) id: NodeId,
-    width: PhantomData<T>,
+    element: PhantomData<T>,
 }
 
 impl<T> Clone for Var<'_, T> {
@@ -34,21 +37,19 @@ impl<T> Copy for Var<'_, T> {}
 impl<'t, T: Float> Var<'t, T> {
     /// Hands the single number inside to Rust code, which may act on it. This is a *read*: every
     /// later draw and cost depends on all that the number depended on. To print, use [`Self::peek`].
+    #[inline]
     #[track_caller]
     pub fn item(self) -> Result<T> {
-        self.plain().read()?;
-        let value = &self.core.recording()[self.id].value;
-        match value.as_number() {
-            Some(x) => Ok(T::from_f64(x)),
-            None => value.tensor().item(),
+        match self.core.read(self.id)? {
+            Some(number) => Ok(T::from_f64(number)),
+            None => self.stored().tensor().item(),
         }
     }
 
     /// Hands the tensor to Rust code, which may act on it. This is a *read*, like [`Self::item`].
     #[track_caller]
     pub fn value(self) -> Result<Tensor<T>> {
-        self.plain().read()?;
-        Ok(self.stored().tensor())
+        self.core.read(self.id).map(|_| self.stored().tensor())
     }
 
     /// The tensor, on the promise that it is only printed or logged. The engine takes no notice, so
@@ -68,7 +69,11 @@ impl<'t, T: Float> Var<'t, T> {
     /// labelled so, with the line.
     #[track_caller]
     pub fn stop_gradient(self) -> Self {
-        self.pass(if self.core.scope().internal { Pass::Hold } else { Pass::Stop })
+        self.alias(if self.core.scope().author == Author::Engine {
+            Alias::Hold
+        } else {
+            Alias::Stop
+        })
     }
 
     /// The same value, which credit takes as one term. Otherwise a cost is split through its sums, and
@@ -76,13 +81,29 @@ impl<'t, T: Float> Var<'t, T> {
     /// the baseline that was written into it. This changes only the variance.
     #[track_caller]
     pub fn keep_whole(self) -> Self {
-        self.pass(Pass::Identity)
+        self.alias(Alias::Identity)
     }
 
     /// A constant on the same tape, for code that has a `Var` but not its tape.
     #[track_caller]
     pub fn constant(self, value: impl IntoTensor<T>) -> Self {
         self.core.leaf(Kind::Constant, Value::of(value.into_tensor()), self.core.line()).typed()
+    }
+
+    /// A parameter on the same tape, as a layer declares one. Unless the tape's `params` hold a value for
+    /// it, each element starts at `initial` of its own stream, keyed by the seed, the name and its index.
+    #[track_caller]
+    pub fn param(self, name: &str, shape: &[usize], initial: impl Fn(&mut Rng) -> f64) -> Self {
+        let value = || {
+            let key = Key::of_seed(self.core.seed).join(Key::of_name(name));
+            Tensor::from_fn(shape, |index| initial(&mut key.stream(index, false))).map(Value::of)
+        };
+        self.core.param(name, shape, &value).typed()
+    }
+
+    /// Makes `error` the tape's, unless it has one, and gives a `Var` to go on with.
+    pub fn fail(self, error: Error) -> Self {
+        self.core.fail(error).typed()
     }
 
     /// Records an op of your own, with `self` as its first input and `others` as the rest.
@@ -98,7 +119,7 @@ impl<'t, T: Float> Var<'t, T> {
     /// `owner: name[index] = value; expected ...`. This is no read.
     #[track_caller]
     pub fn require(self, owner: &'static str, name: &'static str, domain: Domain) -> Self {
-        self.core.check(Check { node: self.id, owner, name, domain, line: self.core.line() });
+        self.core.check(DomainCheck { node: self.id, owner, name, domain, line: self.core.line() });
         self
     }
 }
@@ -106,7 +127,7 @@ impl<'t, T: Float> Var<'t, T> {
 impl<'t, T> Var<'t, T> {
     #[inline]
     pub(crate) fn new(core: &'t Core, id: NodeId) -> Self {
-        Self { core, id, width: PhantomData }
+        Self { core, id, element: PhantomData }
     }
 
     #[inline]
@@ -121,40 +142,36 @@ impl<'t, T> Var<'t, T> {
 
     /// The shape, which is `[]` on a failed tape.
     pub(crate) fn dims(self) -> Shape {
-        Shape::from_slice(self.core.recording()[self.id].value.shape())
+        Shape::from_slice(self.core.recording().shape(self.id))
     }
 
     #[inline]
     pub(crate) fn rank(self) -> usize {
-        self.core.recording()[self.id].value.shape().len()
+        self.core.recording().shape(self.id).len()
     }
 
     pub(crate) fn stored(self) -> Value {
-        self.core.recording()[self.id].value.clone()
+        self.core.recording().value(self.id)
     }
 
     #[inline]
     pub(crate) fn flags(self) -> Flags {
-        self.core.recording()[self.id].flags
+        self.core.recording().flags(self.id)
+    }
+
+    pub(crate) fn precision(self) -> Precision {
+        self.flags().precision()
+    }
+
+    pub(crate) fn inputs(self) -> SmallVec<[Var<'t>; 4]> {
+        let mut inputs = SmallVec::new();
+        self.core.recording().inputs(self.id).iter().for_each(|&id| inputs.push(self.core.var(id)));
+        inputs
     }
 
     #[track_caller]
-    pub(crate) fn pass(self, pass: Pass) -> Self {
-        self.core.pass(Kind::Pass(pass), &[self.id], self.core.line()).typed()
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn pointwise<const N: usize>(
-        self,
-        table: &'static Table,
-        inputs: [Operand<'t, T>; N],
-    ) -> Self {
-        let mut ids = [NodeId::POISON; N];
-        for (id, input) in ids.iter_mut().zip(inputs) {
-            *id = self.core.own(input).id;
-        }
-        self.core.pointwise(table, ids, self.core.line()).typed()
+    pub(crate) fn alias(self, alias: Alias) -> Self {
+        self.core.alias(Kind::Alias(alias), &[self.id], self.core.line()).typed()
     }
 
     /// Runs `body` on the place of `axis`, or fails the tape if there is no such axis.
@@ -172,8 +189,7 @@ impl<'t, T> Var<'t, T> {
                 format!("{op}: no axis {axis} in shape {:?}; expected one of its {rank}", &*dims);
             return self.core.refuse(ErrorKind::Shape, message).typed();
         }
-        let scope = super::Scope { line: Some(line), ..self.core.scope() };
-        self.core.within(scope, || body(self.plain(), axis.rem_euclid(rank) as usize)).typed()
+        self.core.on_line(line, || body(self.plain(), axis.rem_euclid(rank) as usize)).typed()
     }
 }
 
@@ -208,6 +224,7 @@ impl<'t, T> Operand<'t, T> {
         Operand(self.0, PhantomData)
     }
 
+    #[inline]
     pub(crate) fn as_var(self) -> Option<Var<'t>> {
         match self.0 {
             Either::Number(_) => None,
@@ -216,10 +233,11 @@ impl<'t, T> Operand<'t, T> {
     }
 
     /// The number, if it is one or is a scalar constant.
+    #[inline]
     pub(crate) fn as_literal(self) -> Option<f64> {
         match self.0 {
             Either::Number(x) => Some(x),
-            Either::Var(var) => var.core.recording()[var.id].as_literal(),
+            Either::Var(var) => var.core.recording().literal(var.id),
         }
     }
 }

@@ -5,41 +5,58 @@
 //!   one by the score and one by the path, and the first cancels the score that is inside the weights.
 //! - VIMCO subtracts `Σ b ∇l`, where `b` is the bound with that draw's weight left out.
 
-use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor, kernel};
+use stochgrad_tensor::{Error, Float, Result, Tensor, kernel};
 
 use super::faults::Faults;
 use super::layout::to_site;
-use crate::dist::Bound;
-use crate::graph::{AxisMap, Credit, Flags, Mark, NodeId, Resolution, Seed, SiteId, Term};
-use crate::ops::{LogMeanExp, Weighting};
-use crate::sweep::{self, Routes};
-use crate::tape::{Core, Gate, Op, Var};
+use super::{assign_credit, gates};
+use crate::dist::Instance;
+use crate::graph::{
+    AxisMap, Credit, Flags, Lowering, Mark, NodeId, Refusal, Resolution, Seed, SiteId, Term,
+};
+use crate::sweep::{self, Purpose, Routes};
+use crate::tape::{Core, Facts, Gate, Op, Var, Weighting};
 
-pub(super) fn correct(
-    core: &Core,
-    order: usize,
-    resolution: &Resolution,
-    credit: &Credit,
-    seeds: &mut Vec<Seed>,
-) -> Result<()> {
-    let mut waiting: Vec<NodeId> = core.recording().bounds.clone();
-    waiting.retain(|&node| {
-        resolution.reach(node).get(Mark::Cost).is_some()
-            && core.recording()[node].last_site.is_some()
-    });
-    let mut is_term = vec![false; waiting.len()];
+pub(super) fn correct(core: &Core, lowering: &mut Lowering) -> Result<()> {
+    let mut bounds = weighted_bounds(core);
+    if bounds.is_empty() {
+        return Ok(());
+    }
+    gates::find_reach(core, lowering)?;
+    let Lowering { order, resolution, credit, additions, .. } = lowering;
+    assign_credit(core, credit, resolution.decisions.len());
+    bounds.retain(|&(node, ..)| resolution.reach(node).get(Mark::Cost).is_some());
+    let mut is_term = vec![false; bounds.len()];
     for term in &credit.terms {
-        if let Ok(place) = waiting.binary_search(&term.node) {
+        if let Ok(place) = bounds.binary_search_by_key(&term.node, |&(node, ..)| node) {
             is_term[place] = true;
-            let bound = Weights::of(core, term);
-            core.internally(bound.line(), || bound.correct(order, resolution, credit, seeds))?;
+            let ((node, axis, weighting), line) = (bounds[place], core.recording().line(term.node));
+            let weights = Weights { term, log_w: core.var(node).inputs()[0], axis, weighting };
+            core.as_engine(line, || {
+                weights.correct(*order, resolution, credit, &mut additions.seeds)
+            })?;
         }
     }
     let Some(place) = is_term.iter().position(|is_term| !is_term) else { return Ok(()) };
     let message = "log_mean_exp: DReG and VIMCO estimate the gradient of the bound itself, and this bound reaches its \
                    cost through more than sums, means and scaling by a number. Declare the bound as a cost of its \
                    own, or choose `Weighting::Plain`";
-    Err(Error::new(ErrorKind::Bias, message).at(core.recording()[waiting[place]].line))
+    Err(Refusal::Weighting.error(core.recording().line(bounds[place].0), message))
+}
+
+/// The model's bounds that depend on a draw and ask for more than the plain gradient, with their axes.
+fn weighted_bounds(core: &Core) -> Vec<(NodeId, usize, Weighting)> {
+    let recording = core.recording();
+    let bound = |node: NodeId| {
+        let (axis, weighting) = recording.rule(node)?.facts().weighting?;
+        let is_random = recording.flags(node).has(Flags::RANDOM);
+        (is_random && weighting != Weighting::Plain).then_some((node, axis, weighting))
+    };
+    recording
+        .general_ops()
+        .take_while(|&node| node < recording.model_end())
+        .filter_map(bound)
+        .collect()
 }
 
 struct Weights<'a, 't> {
@@ -49,24 +66,12 @@ struct Weights<'a, 't> {
     weighting: Weighting,
 }
 
-impl<'a, 't> Weights<'a, 't> {
-    fn of(core: &'t Core, term: &'a Term) -> Self {
-        let node = &core.recording()[term.node];
-        let op = node.rule().and_then(|rule| rule.downcast::<LogMeanExp>());
-        let (axis, weighting) = op.map_or((0, Weighting::Plain), |op| (op.axis, op.weighting));
-        Self { term, log_w: core.var(node.inputs[0]), axis, weighting }
-    }
-
-    fn line(&self) -> crate::graph::Line {
-        self.log_w.core.recording()[self.term.node].line
-    }
-
+impl<'t> Weights<'_, 't> {
     fn refuse(&self, problem: String) -> Error {
-        let message = format!(
-            "log_mean_exp with {:?}: {problem}, or choose `Weighting::Plain`",
-            self.weighting
-        );
-        Error::new(ErrorKind::Bias, message).at(self.line())
+        let weighting = self.weighting;
+        let message =
+            format!("log_mean_exp with {weighting:?}: {problem}, or choose `Weighting::Plain`");
+        Refusal::Weighting.error(self.log_w.core.line(), message)
     }
 
     fn correct(
@@ -87,42 +92,35 @@ impl<'a, 't> Weights<'a, 't> {
         }
         let sites = self.sites(resolution, credit)?;
         let weigh = |site: SiteId, map, weight: Var<'t>| {
-            let rank = core.recording()[site].batch_rank;
+            let rank = core.recording()[site].batch_rank.into();
             Some(self.term.factor.scale(to_site(weight, map, rank)).id)
         };
         if self.weighting == Weighting::Vimco {
             let baseline = -self.log_w.apply(LeftOut { axis: self.axis }, &[]);
             for (site, map) in sites {
-                let log_prob = resolution.decisions[site.index()].log_prob;
-                seeds.extend(log_prob.map(|node| Seed {
-                    node,
-                    weight: weigh(site, map, baseline),
-                    site: Some(site),
-                }));
+                let score = resolution.decisions[site.index()].score;
+                seeds.extend(
+                    score.map(|node| Seed::correction(site, node, weigh(site, map, baseline))),
+                );
             }
             return Ok(());
         }
         let normalised = self.log_w.softmax(self.axis);
         let gates: Vec<NodeId> =
             sites.iter().map(|&(site, _)| core.recording()[site].gate).collect();
-        let routes =
-            Routes::to_nodes(&core.recording(), &resolution.decisions, &gates, self.log_w.id);
+        let (decisions, end) = (&resolution.decisions, self.log_w.id.next());
+        let routes = Routes::to_nodes(&core.recording(), decisions, gates.clone(), end);
         let weight = Some(self.term.factor.scale(normalised * (normalised - 1.0)).id);
-        let slopes = sweep::record(
-            core,
-            &routes,
-            &[Seed { node: self.log_w.id, weight, site: None }],
-            &gates,
-        )?;
+        let seed = Seed { weight, ..Seed::cost(self.log_w.id) };
+        let slopes = sweep::record(core, &routes, &[seed], &gates, Purpose::Differentiable)?;
         for (((site, map), gate), slope) in sites.into_iter().zip(gates).zip(slopes) {
-            let bound = Bound::of_site(core, site);
-            let draw = core.var(core.recording()[site].draw);
-            seeds.push(Seed {
-                node: bound.density(bound.held(draw)).id,
-                weight: weigh(site, map, normalised),
-                site: Some(site),
-            });
-            seeds.push(Seed { node: gate, weight: Some(slope.id), site: Some(site) });
+            let (q, draw) = (Instance::of_site(core, site), core.var(core.recording()[site].draw));
+            seeds.push(Seed::correction(
+                site,
+                q.density(q.held(draw)).id,
+                weigh(site, map, normalised),
+            ));
+            seeds.push(Seed::correction(site, gate, Some(slope.id)));
         }
         Ok(())
     }
@@ -131,24 +129,22 @@ impl<'a, 't> Weights<'a, 't> {
     fn sites(&self, resolution: &Resolution, credit: &Credit) -> Result<Vec<(SiteId, AxisMap)>> {
         let (core, mut sites) = (self.log_w.core, Vec::new());
         let is_single = self.log_w.dims()[self.axis] == 1;
-        for (site, map) in
-            credit.set(credit.of_node[self.log_w.id.index()]).members(&credit.classes)
-        {
-            let (decision, bound) =
-                (&resolution.decisions[site.index()], Bound::of_site(core, site));
-            let support = bound.support();
-            let recording = core.recording();
+        for (site, map) in credit.set(credit.of_node.of(self.log_w.id)).members(&credit.classes) {
+            let (decision, q) =
+                (&resolution.decisions[site.index()], Instance::of_site(core, site));
+            let support = q.support();
+            let (recording, reach) =
+                (core.recording(), resolution.reach(core.recording()[site].gate));
             let is_live = |x: &Var<'_>| x.flags().has(Flags::LIVE);
             if recording[site].auxiliary.is_some()
-                || !decision.reach.matters()
-                || !bound.parameters.iter().any(is_live)
+                || !reach.matters()
+                || !q.parameters.iter().any(is_live)
             {
                 continue;
             }
             let name = Faults(&recording).site(site);
-            let reads_before = recording.costs[self.term.cost].reads_before;
-            let is_seen =
-                decision.reach.get(Mark::Seen).is_some_and(|read| (read as usize) < reads_before);
+            let reads_before = recording.model().costs[self.term.cost].reads_before;
+            let is_seen = reach.get(Mark::Seen).is_some_and(|read| read < reads_before);
             if is_seen || !(is_single || map.pairs().any(|(_, axis)| axis == self.axis)) {
                 return Err(self.refuse(format!(
                     "along axis {}, a log-weight depends on more than its own draw of {name}, so the other weights are \
@@ -158,23 +154,17 @@ impl<'a, 't> Weights<'a, 't> {
                 )));
             }
             if self.weighting == Weighting::Dreg && decision.open {
-                let ends = [Mark::Jump, Mark::Closed, Mark::Cut]
-                    .into_iter()
-                    .find_map(|mark| decision.reach.node(mark));
+                let ends = [Mark::Jump, Mark::Closed, Mark::Cut];
                 let moves = [support.low, support.high]
                     .iter()
                     .filter_map(|end| end.as_var())
                     .any(|end| is_live(&end));
-                if let Some(end) = ends {
-                    let end = format!(
-                        "{} ({})",
-                        recording.describe(end),
-                        super::place(recording[end].line)
-                    );
+                if let Some((node, end)) = Faults(&recording).end_of_path(&reach, &ends) {
+                    let line = recording.line(node);
                     return Err(self.refuse(format!(
-                        "it needs the whole path from {name}, which ends at {end}. Remove that"
+                        "it needs the whole path from {name}, which ends at {end} ({line}). Remove that"
                     )));
-                } else if recording[site].estimator.gate() == Gate::Relaxed {
+                } else if recording[site].estimator.gate == Gate::Relaxed {
                     return Err(self.refuse(format!(
                         "it needs the density of {name}, whose draw is relaxed. Choose `Score` and VIMCO"
                     )));
@@ -184,7 +174,9 @@ impl<'a, 't> Weights<'a, 't> {
                     )));
                 }
             }
-            if if self.weighting == Weighting::Dreg { decision.open } else { decision.scored } {
+            let is_served =
+                if self.weighting == Weighting::Dreg { decision.open } else { decision.scored };
+            if is_served {
                 sites.push((site, map));
             }
         }
@@ -225,5 +217,9 @@ impl Op for LeftOut {
                 before = join(before, x);
             }
         })
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::along([self.axis])
     }
 }

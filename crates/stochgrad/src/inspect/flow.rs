@@ -4,10 +4,10 @@ use std::panic::Location;
 
 use stochgrad_tensor::{Float, Result};
 
-use super::lower;
-use crate::graph::{Edge, Line, NodeId, Pass, Seed};
+use crate::graph::{Alias, Edge, Kind, Line, NodeId, Seed};
+use crate::lower::lower;
 use crate::sweep::{Adjoints, Gradients, Keep, Routes};
-use crate::tape::{Kind, Recording, Tape};
+use crate::tape::{Recording, Tape};
 
 /// One step of a model, as [`Tape::flow`] reports it.
 #[derive(Clone, Debug)]
@@ -52,8 +52,13 @@ impl FlowNode {
     }
 
     /// The line that made it.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 
     /// The shape of its value.
@@ -83,10 +88,9 @@ impl<T: Float> Tape<T> {
         mut keep: impl FnMut(Option<&str>) -> bool,
     ) -> Result<Gradients<T>> {
         let lowering = lower(&self.core, 1, self.core.line())?;
-        let mut seeds = lowering.seeds.clone();
-        seeds.retain(|seed| {
-            keep(seed.site.map(|site| self.core.recording().site_name(site).clone()).as_deref())
-        });
+        let name = |site| self.core.recording().model().site_name(site).clone();
+        let mut seeds = lowering.additions.seeds.clone();
+        seeds.retain(|seed| keep(seed.site().map(name).as_deref()));
         self.sweep(&lowering, &seeds)
     }
 
@@ -99,42 +103,48 @@ impl<T: Float> Tape<T> {
         let routes = Routes::to_params(&self.core.recording(), &lowering.resolution.decisions);
         let sweep = |seeds: &[Seed]| Adjoints::sweep(&self.core, &routes, seeds, Keep::All);
         let (costs, sites): (Vec<_>, Vec<_>) =
-            lowering.seeds.iter().copied().partition(|seed| seed.site.is_none());
+            lowering.additions.seeds.iter().copied().partition(|seed| seed.site().is_none());
         let parts = [sweep(&costs)?, sweep(&sites)?];
 
         let recording = self.core.recording();
         let node = |kind, name: &str, line, id: NodeId, inputs| {
-            let norm = |part: &Adjoints| {
-                part.of(&recording, id).map(|adjoint| adjoint.numbers().fold(0.0, f64::hypot))
+            let norm = |part: &Adjoints<'_>| {
+                part.of(id).map(|adjoint| adjoint.numbers().fold(0.0, f64::hypot))
             };
-            let (name, shape) = (name.to_owned(), recording[id].value.shape().to_vec());
+            let (name, shape) = (name.to_owned(), recording.shape(id).to_vec());
             let norms = [norm(&parts[0])?, norm(&parts[1])?];
             Ok(FlowNode { kind, name, line, shape, inputs, norms })
         };
-        let shown = shown(&recording);
-        let (mut nodes, mut places) = (Vec::new(), vec![0; shown.len()]);
-        for index in (0..shown.len()).filter(|&index| shown[index]) {
-            let id = NodeId(index as u32);
-            let inputs = inputs(&recording, id).map(|(input, live)| (places[input.index()], live));
-            let inputs: Vec<_> = inputs.collect();
-            let (kind, name) = match &recording[id].kind {
-                Kind::Param(name) => (FlowKind::Param, &*recording.names[*name].text),
-                Kind::Input(name) => (FlowKind::Input, &*recording.names[*name].text),
-                Kind::Sample(site) => (FlowKind::Site, &**recording.site_name(*site)),
-                Kind::Op(rule) => (FlowKind::Op, rule.name()),
-                Kind::Pass(Pass::Stop) => (FlowKind::Stop, "stop_gradient"),
-                Kind::Pass(_) | Kind::Shortcut(_) if !inputs.is_empty() => {
-                    places[index] = inputs[0].0;
+        let (model, mut nodes) = (recording.model(), Vec::new());
+        let mut places = vec![0; recording.model_end().index()];
+        for id in shown(&recording).into_iter().rev() {
+            let inputs = recording.inputs(id).iter().enumerate();
+            let inputs: Vec<_> = inputs
+                .filter_map(|(position, input)| {
+                    Some((places[input.index()], is_live(&recording, id, position)?))
+                })
+                .collect();
+            let rule = recording.rule(id);
+            let (kind, name) = match recording.kind(id) {
+                Kind::Param(name) => (FlowKind::Param, &*model.names[name].text),
+                Kind::Input(name) => (FlowKind::Input, &*model.names[name].text),
+                Kind::Sample(site) => (FlowKind::Site, &**model.site_name(site)),
+                Kind::Alias(Alias::Stop) => (FlowKind::Stop, "stop_gradient"),
+                Kind::Alias(_) | Kind::Shortcut(_) if !inputs.is_empty() => {
+                    places[id.index()] = inputs[0].0;
                     continue;
                 }
-                _ => (FlowKind::Op, "constant"),
+                _ => (FlowKind::Op, rule.as_ref().map_or("constant", |rule| rule.name())),
             };
-            places[index] = nodes.len();
-            nodes.push(node(kind, name, recording[id].line, id, inputs)?);
+            places[id.index()] = nodes.len();
+            nodes.push(node(kind, name, recording.line(id), id, inputs)?);
         }
-        let reads = (recording.reads.iter().enumerate())
+        let reads = (0..)
+            .zip(&model.reads)
             .map(|(before, read)| ((before, true), FlowKind::Read, "read", read.line, read.node));
-        let costs = (recording.costs.iter())
+        let costs = model
+            .costs
+            .iter()
             .map(|cost| ((cost.reads_before, false), FlowKind::Cost, "cost", cost.line, cost.node));
         let mut ends: Vec<_> = reads.chain(costs).collect();
         ends.sort_by_key(|end| end.0);
@@ -146,37 +156,27 @@ impl<T: Float> Tape<T> {
     }
 
     /// Whether a moving average will learn from this replicate, once its gradient has been taken.
-    #[doc(hidden)]
     pub fn has_moving_average(&self) -> bool {
-        self.core.recording().lowerings.iter().any(|found| !found.additions.updates.is_empty())
+        self.core.lowerings.borrow().iter().any(|found| !found.additions.updates.is_empty())
     }
 }
 
-/// The inputs of a node as its author sees them, each with whether its edge is live.
-fn inputs(recording: &Recording, id: NodeId) -> impl Iterator<Item = (NodeId, bool)> {
-    let node = &recording[id];
-    node.inputs.iter().enumerate().filter_map(move |(position, &input)| {
-        match (&node.kind, recording.edge(&node.kind, position)) {
-            (Kind::Sample(_), _) => (position > 0).then_some((input, true)),
-            (_, Edge::Held) => None,
-            (_, edge) => Some((input, edge.is_live())),
-        }
-    })
+/// Whether the edge to an input is live, unless the node's author would not see that input.
+fn is_live(recording: &Recording, id: NodeId, position: usize) -> Option<bool> {
+    match (recording.kind(id), recording.edge(recording.kind(id), position)) {
+        (Kind::Sample(_), _) => (position > 0).then_some(true),
+        (_, Edge::Held) => None,
+        (_, edge) => Some(edge.is_live()),
+    }
 }
 
-/// By node: the parameters, the model's own sites, and all that a site, a read or a cost depends on.
-fn shown(recording: &Recording) -> Vec<bool> {
-    let mut shown = vec![false; recording.model_end().index()];
-    let roots = (recording.params.iter().map(|&(_, node)| node))
-        .chain(recording.sites.iter().filter(|site| site.auxiliary.is_none()).map(|site| site.gate))
-        .chain(recording.reads.iter().map(|read| read.node))
-        .chain(recording.costs.iter().map(|cost| cost.node));
-    roots.filter(|&root| root < recording.model_end()).for_each(|root| shown[root.index()] = true);
-    for index in (0..shown.len()).rev() {
-        if shown[index] {
-            inputs(recording, NodeId(index as u32))
-                .for_each(|(input, _)| shown[input.index()] = true);
-        }
-    }
-    shown
+/// The parameters, the model's own sites, and all that a site, a read or a cost depends on, latest first.
+fn shown(recording: &Recording) -> Vec<NodeId> {
+    let model = recording.model();
+    let roots = (model.params.iter().map(|&(_, node)| node))
+        .chain(model.sites.iter().filter(|site| site.auxiliary.is_none()).map(|site| site.gate))
+        .chain(model.reads.iter().map(|read| read.node))
+        .chain(model.costs.iter().map(|cost| cost.node))
+        .filter(|&root| root < recording.model_end());
+    recording.upstream(roots, |id, position| is_live(recording, id, position).is_some()).collect()
 }

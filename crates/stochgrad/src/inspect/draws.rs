@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Float, Result, Tensor};
 
-use super::marginal::{Marginal, SiteLaw};
-use crate::dist::Bound;
+use super::marginal::{Marginal, SiteDistribution};
+use crate::dist::Instance;
 use crate::graph::{Line, SiteId};
 use crate::tape::{Core, SupportKind, Tape};
 
@@ -22,7 +22,7 @@ pub struct DrawRecord {
     kind: SupportKind,
     bounds: [Tensor; 2],
     is_auxiliary: bool,
-    law: SiteLaw,
+    marginals: SiteDistribution,
 }
 
 impl DrawRecord {
@@ -37,8 +37,13 @@ impl DrawRecord {
     }
 
     /// The line of the `sample`.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 
     /// The name of the distribution.
@@ -72,9 +77,8 @@ impl DrawRecord {
     }
 
     /// The distribution of each element of the batch, in row-major order.
-    #[doc(hidden)]
     pub fn marginals(&self) -> impl ExactSizeIterator<Item = Marginal<'_>> {
-        (0..self.log_prob.len()).map(|element| Marginal::new(&self.law, element))
+        (0..self.log_prob.len()).map(|element| Marginal::new(&self.marginals, element))
     }
 }
 
@@ -85,49 +89,41 @@ impl<T: Float> Tape<T> {
         records(&self.core, |_| true)
     }
 
-    /// The draws that no control has fixed.
-    #[doc(hidden)]
+    /// Those of the [`draws`](Self::draws) that no control has fixed.
     pub fn free_draws(&self) -> Result<Vec<DrawRecord>> {
         records(&self.core, |site| self.core.recording()[*site].fixed.is_none())
     }
 
     /// Returns every moving average to its start.
-    #[doc(hidden)]
     pub fn forget_averages(&mut self) {
-        self.core.averages = Default::default();
+        self.set_moving_averages(&[]);
     }
 }
 
 fn records(core: &Core, keep: impl Fn(&SiteId) -> bool) -> Result<Vec<DrawRecord>> {
-    let (count, end) = (core.recording().sites.len(), core.recording().end());
-    let (reads, after_reads) = (core.recording().reads.len(), core.recording().after_reads);
+    let sites = (0..core.recording().model().sites.len() as u32).map(SiteId);
     core.status()?;
-    let draws = (0..count).map(SiteId::new).filter(keep).map(|site| record(core, site)).collect();
-    let recording = &mut *core.recording_mut();
-    recording.truncate(end);
-    recording.reads.truncate(reads);
-    recording.after_reads = after_reads;
-    draws
+    core.scratch(|| sites.filter(keep).map(|site| record(core, site)).collect())
 }
 
 fn record(core: &Core, id: SiteId) -> Result<DrawRecord> {
-    let (site, bound) = (core.recording()[id].clone(), Bound::of_site(core, id));
-    let (name, draw) = (core.recording().site_name(id).clone(), core.var(site.draw));
-    core.internally(site.line, || {
-        let support = bound.support();
+    let (site, instance) = (core.recording()[id].clone(), Instance::of_site(core, id));
+    let (name, draw) = (core.recording().model().site_name(id).clone(), core.var(site.draw));
+    core.as_engine(site.line, || {
+        let support = instance.support();
         let [low, high] =
-            [support.low, support.high].map(|end| core.own(end).broadcast(&bound.shape).peek());
+            [support.low, support.high].map(|end| core.own(end).broadcast(&instance.shape).peek());
         Ok(DrawRecord {
             name,
             occurrence: site.occurrence as usize,
             line: site.line,
-            distribution: site.law.name(),
+            distribution: site.family.name(),
             value: draw.peek()?,
-            log_prob: bound.density(draw).peek()?,
+            log_prob: instance.density(draw).peek()?,
             kind: support.kind,
             bounds: [low?, high?],
             is_auxiliary: site.auxiliary.is_some(),
-            law: SiteLaw::of(&bound, site.line),
+            marginals: SiteDistribution::of(&instance, site.line),
         })
     })
 }

@@ -5,13 +5,13 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::inside::lies_inside;
-use crate::graph::{Check, Domain, Flags, Line, Parameter, Pass, SiteId};
-use crate::tape::{Core, Law, Operand, Scope, Support, SupportKind, Var};
+use crate::graph::{Alias, Domain, DomainCheck, Line, Parameter, Precision, SiteId};
+use crate::tape::{Core, Family, Operand, Support, SupportKind, Var};
 
 #[derive(Clone)]
-pub(crate) struct Bound<'t> {
+pub(crate) struct Instance<'t> {
     pub core: &'t Core,
-    pub law: Law,
+    pub family: Family,
     /// The family's, then a shift and a scale for each affine transform.
     pub parameters: SmallVec<[Var<'t>; 4]>,
     /// The shape of a draw: the batch axes, then the event axis, if any.
@@ -19,108 +19,77 @@ pub(crate) struct Bound<'t> {
     pub batch_rank: usize,
 }
 
-impl Law {
+impl Family {
     /// How many parameters follow the family's own.
     #[inline]
     fn affine_parameters(&self) -> usize {
         2 * self.transforms().iter().filter(|link| link.is_none()).count()
     }
-
-    /// How many trailing axes of a parameter belong to one draw.
-    pub fn event_rank_of(&self, parameter: usize) -> usize {
-        self.rule.parameters().get(parameter).map_or(self.rule.event_rank(), |own| own.event_rank())
-    }
 }
 
-impl<'t> Bound<'t> {
-    #[inline(always)]
-    pub(super) fn empty(core: &'t Core, law: Law) -> Self {
-        Self { core, law, parameters: SmallVec::new(), shape: Shape::new(), batch_rank: 0 }
-    }
-
-    /// Puts the parameters of an empty one on the tape, and checks them.
-    pub(super) fn fill(&mut self, operands: &[Operand<'_>], iid: &[u32], line: Line) -> Result<()> {
-        let (core, rule) = (self.core, self.law.rule);
+impl<'t> Instance<'t> {
+    /// Puts the parameters on the tape, and checks them.
+    pub(super) fn new(
+        core: &'t Core,
+        family: Family,
+        operands: &[Operand<'_>],
+        iid: &[u32],
+        line: Line,
+    ) -> Result<Self> {
+        let mut new =
+            Self { core, family, parameters: SmallVec::new(), shape: Shape::new(), batch_rank: 0 };
+        let rule = new.family.rule.clone();
         let (owner, declared) = (rule.name(), rule.parameters());
-        core.within(self.scope(line), || {
-            for &operand in operands {
-                self.parameters.push(core.own(operand));
+        core.as_rule(line, new.precision(), || {
+            operands.iter().for_each(|&operand| new.parameters.push(core.own(operand)));
+            core.status()?;
+            let shaped = new.find_shape(declared, iid);
+            shaped.map_err(|error| error.context(new.family.name()).on_line(line))?;
+            for (value, parameter) in new.parameters.iter().zip(declared) {
+                core.check(DomainCheck::of(value.id, owner, parameter, line));
             }
-            if !(iid.is_empty() && self.is_scalar(declared)) {
-                core.status()?;
-                self.find_shape(declared, iid).map_err(|error| {
-                    let message = format!("{}: {}", self.law.name(), error.message());
-                    Error::new(error.kind(), message).at(line)
-                })?;
-            }
-            for (value, parameter) in self.parameters.iter().zip(declared) {
-                let (name, domain) = (parameter.name(), parameter.domain());
-                core.check(Check { node: value.id, owner, name, domain, line });
-            }
-            rule.validate(&self.parameters[..declared.len()]);
-            if !self.law.transforms().is_empty() {
-                self.validate_transforms();
+            rule.validate(new.own());
+            if !new.family.transforms().is_empty() {
+                new.validate_transforms();
             }
             core.status()
-        })
+        })?;
+        Ok(new)
     }
 
     /// The distribution that a site was drawn from.
-    #[inline(always)]
     pub fn of_site(core: &'t Core, site: SiteId) -> Self {
-        let recording = core.recording();
-        let (site, gate) = (&recording[site], &recording[recording[site].gate]);
-        let mut bound = Self { batch_rank: site.batch_rank, ..Self::empty(core, site.law) };
-        gate.inputs[1..].iter().for_each(|&input| bound.parameters.push(core.var(input)));
-        gate.value.shape().iter().for_each(|&length| bound.shape.push(length));
-        bound
+        let site = &core.recording()[site];
+        let (gate, family) = (core.var(site.gate), site.family.clone());
+        let parameters = SmallVec::from_slice(&gate.inputs()[1..]);
+        Self { core, family, parameters, shape: gate.dims(), batch_rank: site.batch_rank.into() }
     }
 
     /// The family's own parameters.
     #[inline]
     pub fn own(&self) -> &[Var<'t>] {
-        &self.parameters[..self.parameters.len() - self.law.affine_parameters()]
+        &self.parameters[..self.parameters.len() - self.family.affine_parameters()]
     }
 
     pub fn batch(&self) -> &[usize] {
         &self.shape[..self.batch_rank]
     }
 
-    /// The scope in which the family's formulas run.
-    #[inline]
-    pub fn scope(&self, line: Line) -> Scope {
-        Scope {
-            line: Some(line),
-            wide: self.core.wide || self.law.rule.needs_f64(),
-            ..self.core.scope()
-        }
+    /// The precision in which the family's formulas run.
+    pub fn precision(&self) -> Precision {
+        if self.family.rule.needs_f64() { Precision::Double } else { self.core.precision }
     }
 
-    /// Whether the family, untransformed, has just the numbers that it needs to draw one number.
-    #[inline(always)]
-    fn is_scalar(&self, declared: &[Parameter]) -> bool {
-        let recording = self.core.recording();
-        let is_number = |(value, own): (&Var<'_>, &Parameter)| {
-            own.event_rank() == 0 && recording[value.id].value.as_number().is_some()
-        };
-        recording.error.is_none()
-            && self.law.transforms().is_empty()
-            && self.parameters.len() == declared.len()
-            && self.parameters.iter().zip(declared).all(is_number)
-            && self.law.rule.event_rank() == 0
-    }
-
-    #[inline(never)]
     fn find_shape(&mut self, declared: &[Parameter], iid: &[u32]) -> Result<()> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Shape, message));
-        let count = declared.len() + self.law.affine_parameters();
+        let count = declared.len() + self.family.affine_parameters();
         if self.parameters.len() != count {
             return refuse(format!("{} parameters; expected {count}", self.parameters.len()));
         }
         let (recording, draw_rank, mut event) =
-            (self.core.recording(), self.law.rule.event_rank(), None);
+            (self.core.recording(), self.family.rule.event_rank(), None);
         for (index, parameter) in self.parameters.iter().enumerate() {
-            let shape = recording[parameter.id].value.shape();
+            let shape = recording.shape(parameter.id);
             let event_rank = declared.get(index).map_or(draw_rank, Parameter::event_rank);
             let (batch, own_event) = shape.split_at(shape.len().saturating_sub(event_rank));
             if let Some(own) = declared.get(index).filter(|_| event_rank > 0) {
@@ -162,19 +131,19 @@ impl<'t> Bound<'t> {
             let message = format!(
                 "{}: log_prob of a value of shape {:?} under draws of shape {:?}; expected one to broadcast to the \
                  other. To score every pair, `broadcast` the value first",
-                self.law.name(),
+                self.family.name(),
                 &*shape,
                 &*self.shape,
             );
-            return Err(Error::new(ErrorKind::Shape, message).at(line));
+            return Err(Error::new(ErrorKind::Shape, message).on_line(line));
         }
-        Ok(self.core.within(Scope { line: Some(line), ..self.core.scope() }, || {
+        Ok(self.core.on_line(line, || {
             let support = self.support();
             if lies_inside(x, &support) {
                 return self.density(x);
             }
             match support.domain() {
-                Some(domain) => self.density(x.require(self.law.rule.name(), "value", domain)),
+                Some(domain) => self.density(x.require(self.family.rule.name(), "value", domain)),
                 None => {
                     let outside = x.outside(support.low, support.high);
                     let outside = if event.is_empty() { outside } else { outside.sum_axis(-1) };
@@ -186,10 +155,10 @@ impl<'t> Bound<'t> {
 
     /// The log-density at an `x` that is inside the support.
     pub fn density(&self, x: Var<'t>) -> Var<'t> {
-        let log_prob = self.core.within(self.scope(self.core.line()), || {
+        let log_prob = self.core.as_rule(self.core.line(), self.precision(), || {
             let (base, log_jacobian) = self.untransform(x);
-            let reads = self.core.reads_so_far();
-            let log_prob = self.core.own(self.law.rule.log_prob(self.own(), base).into());
+            let reads = self.core.rule_reads();
+            let log_prob = self.core.own(self.family.rule.log_prob(self.own(), base).into());
             let log_prob = log_prob.given_reads(reads);
             log_jacobian.map_or(log_prob, |log_jacobian| log_prob.stretched(log_jacobian))
         });
@@ -200,18 +169,18 @@ impl<'t> Bound<'t> {
         let batch = &shape[..shape.len().saturating_sub(self.shape.len() - self.batch_rank)];
         match kernel::broadcast_shapes(batch, self.batch()) {
             Ok(joint) => self.finish(log_prob).broadcast(&joint),
-            Err(error) => self.core.fail(error.at(self.core.line())),
+            Err(error) => self.core.fail(error.on_line(self.core.line())),
         }
     }
 
-    /// The result of one of the family's formulas, in the width of the code that asked for it.
+    /// The result of one of the family's formulas, in the precision of the code that asked for it.
     #[inline]
     pub fn finish(&self, result: Var<'t>) -> Var<'t> {
         let result = self.core.own(result.into());
-        if result.flags().has(Flags::WIDE) == self.core.scope().wide {
+        if result.precision() == self.core.scope().precision {
             result
         } else {
-            result.pass(Pass::Identity)
+            result.alias(Alias::Identity)
         }
     }
 }

@@ -5,26 +5,11 @@ use stochgrad_tensor::{Float, Result, Tensor};
 use super::reduce::reduce;
 use super::softmax::log_total;
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Op, Var};
+use crate::tape::{Axis, Facts, Op, Var, Weighting};
 
-/// How the gradient of an importance-weighted bound is estimated. All three are unbiased.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Weighting {
-    /// Each site's own estimator, to any order (Burda, Grosse and Salakhutdinov 2016).
-    #[default]
-    Plain,
-    /// For pathwise sites: the score in the weights is reparameterized a second time, so the signal
-    /// of the proposal's gradient grows with the number of draws (Tucker et al. 2019). First order.
-    Dreg,
-    /// For score sites: each draw's baseline is the bound with its log-weight replaced by the mean
-    /// of the others (Mnih and Rezende 2016). First order, and at least two draws.
-    Vimco,
-}
-
-pub(crate) struct LogMeanExp {
-    pub axis: usize,
-    pub weighting: Weighting,
+struct LogMeanExp {
+    axis: usize,
+    weighting: Weighting,
 }
 
 impl Op for LogMeanExp {
@@ -49,6 +34,10 @@ impl Op for LogMeanExp {
 
     fn axes(&self, _: usize, shapes: &[&[usize]]) -> Axes {
         Axes::without(self.axis, shapes[0].len())
+    }
+
+    fn facts(&self) -> Facts {
+        Facts { weighting: Some((self.axis, self.weighting)), ..Facts::along([self.axis]) }
     }
 }
 
@@ -76,9 +65,5 @@ impl<T> Var<'_, T> {
 }
 
 fn log_mean_exp(x: Var<'_>, axis: usize, weighting: Weighting) -> Var<'_> {
-    let bound = x.apply(LogMeanExp { axis, weighting }, &[]);
-    if weighting != Weighting::Plain {
-        x.core.recording_mut().bounds.push(bound.id);
-    }
-    bound
+    x.apply(LogMeanExp { axis, weighting }, &[])
 }

@@ -5,33 +5,47 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::Run;
+use super::{NodeId, Run, SiteClasses, SiteId};
 
 /// The members `start..end` of a class, each summed down to the axes in `mask`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub class: u32,
     pub mask: u8,
     pub start: u32,
     pub end: u32,
 }
 
-pub(super) struct Block {
+impl Span {
+    #[inline]
+    pub fn members(self, classes: &SiteClasses) -> impl Iterator<Item = SiteId> {
+        (self.start..self.end).map(move |place| classes.member(self.class, place))
+    }
+}
+
+/// One block of a cover.
+#[derive(Clone, Copy)]
+pub(crate) struct SharedSum {
     pub span: Span,
     /// Two earlier blocks that make it up. Without them it is made of its members.
     pub halves: Option<[usize; 2]>,
+    pub sum: Option<NodeId>,
 }
 
-pub(super) struct Cover {
-    pub blocks: Vec<Block>,
+#[derive(Default)]
+pub(crate) struct Cover {
+    pub blocks: Vec<SharedSum>,
     known: FxHashMap<Span, usize>,
     /// Whether there are so few runs that sharing cannot pay.
     is_flat: bool,
 }
 
 impl Cover {
-    pub fn for_sets(count: usize) -> Self {
-        Self { blocks: Vec::new(), known: FxHashMap::default(), is_flat: count <= 4 }
+    /// Empties it, for the runs of this many sets.
+    pub fn restart(&mut self, sets: usize) {
+        self.blocks.clear();
+        self.known.clear();
+        self.is_flat = sets <= 4;
     }
 
     pub fn block(&mut self, run: Run) -> usize {
@@ -43,7 +57,7 @@ impl Cover {
     fn span(&mut self, span: Span) -> usize {
         let length = span.end - span.start;
         if self.is_flat || length == 1 {
-            self.blocks.push(Block { span, halves: None });
+            self.blocks.push(SharedSum { span, halves: None, sum: None });
         } else if let Some(&known) = self.known.get(&span) {
             return known;
         } else {
@@ -53,7 +67,7 @@ impl Cover {
                 self.span(Span { start: middle, ..span }),
             ];
             self.known.insert(span, self.blocks.len());
-            self.blocks.push(Block { span, halves: Some(halves) });
+            self.blocks.push(SharedSum { span, halves: Some(halves), sum: None });
         }
         self.blocks.len() - 1
     }

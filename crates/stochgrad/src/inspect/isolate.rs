@@ -1,4 +1,4 @@
-//! The ops of a tape, each apart from the rest, so that the lab can find the one that is wrong.
+//! The ops of a tape, each apart from the rest, so that a checker can find the one that is wrong.
 
 use std::fmt;
 use std::panic::Location;
@@ -6,10 +6,10 @@ use std::panic::Location;
 use rustc_hash::FxHashSet;
 use stochgrad_tensor::{Float, Tensor};
 
-use crate::graph::{Edge, Flags, Line};
-use crate::tape::{Node, Rule, Tape, Var};
+use crate::graph::{Flags, Line, NodeId};
+use crate::tape::{Rule, Tape, Var};
 
-/// An op, with the inputs that it had.
+/// An op, with the inputs that it had. See [`Tape::isolated_ops`].
 pub struct IsolatedOp {
     rule: Rule,
     line: Line,
@@ -24,8 +24,13 @@ impl IsolatedOp {
     }
 
     /// The line that made it.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 
     /// Runs it on `tape`. The inputs that had a derivative become parameters: `input0` and so on.
@@ -47,23 +52,19 @@ impl fmt::Debug for IsolatedOp {
 
 impl<T: Float> Tape<T> {
     /// The first use of each op on each line, among those that a derivative can flow through.
-    #[doc(hidden)]
     pub fn isolated_ops(&self) -> Vec<IsolatedOp> {
         let (recording, mut known) = (self.core.recording(), FxHashSet::default());
-        let isolate = |node: &Node| {
-            let rule = node.rule().filter(|_| node.flags.has(Flags::LIVE))?;
-            let inputs = node.inputs.iter().enumerate().map(|(place, &input)| {
-                let is_live = recording[input].flags.has(Flags::LIVE)
-                    && Edge::from(rule.smoothness(place)).is_live();
-                (recording[input].value.tensor(), is_live)
+        let isolate = |node: NodeId| {
+            let rule = recording.rule(node).filter(|_| recording.flags(node).has(Flags::LIVE))?;
+            let line = recording.line(node);
+            let inputs = recording.edges(node).map(|(input, edge)| {
+                let is_live = edge.is_live() && recording.flags(input).has(Flags::LIVE);
+                (recording.value(input).tensor(), is_live)
             });
-            let is_new = known.insert((rule.name().to_owned(), node.line));
-            is_new.then(|| IsolatedOp {
-                rule: rule.clone(),
-                line: node.line,
-                inputs: inputs.collect(),
-            })
+            let is_new =
+                !recording.is_scalar_score(node) && known.insert((rule.name().to_owned(), line));
+            is_new.then(|| IsolatedOp { rule, line, inputs: inputs.collect() })
         };
-        recording.nodes.iter().filter_map(isolate).collect()
+        NodeId::POISON.until(recording.end()).filter_map(isolate).collect()
     }
 }

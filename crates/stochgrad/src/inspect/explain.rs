@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use stochgrad_tensor::{Float, Result};
 
-use super::faults::Faults;
-use super::{credit, labels, lower, notes};
 use crate::graph::{Credit, Decision, Line, Reason, SiteId};
+use crate::lower::{Faults, assign_credit, labels, lower, notes};
 use crate::sweep::Label;
-use crate::tape::{Bias, Core, Gate, Recording, Tape};
+use crate::tape::{Core, Gate, Recording, SiteRecord, Tape};
 
 /// The most sites, and the most terms of one site, that the table prints.
 const MOST_ROWS: usize = 30;
@@ -72,36 +71,33 @@ pub struct CreditedTerm {
 fn explain(core: &Core, order: usize, line: Line) -> Result<Explanation> {
     let lowering = lower(core, order, line)?;
     let decisions = &lowering.resolution.decisions;
-    let credit = core.internally(line, || credit::assign(core, decisions.len()));
-    let recording = core.recording();
-    let places = credit.terms.iter().map(|term| {
-        (recording.describe(term.node), recording[term.node].line, recording.costs[term.cost].line)
+    let terms = core.scratch(|| {
+        let mut credit = Credit::default();
+        core.as_engine(line, || assign_credit(core, &mut credit, decisions.len()));
+        let recording = core.recording();
+        let places = credit.terms.iter().map(|term| {
+            let cost = recording.model().costs[term.cost];
+            (recording.describe(term.node), recording.line(term.node), cost.line)
+        });
+        Arc::new(Terms { places: places.collect(), credit })
     });
-    let terms = Arc::new(Terms { places: places.collect(), credit });
+    let recording = core.recording();
     let sites = decisions
         .iter()
-        .zip(&recording.sites)
+        .zip(&recording.model().sites)
         .enumerate()
         .filter(|(_, (_, site))| site.auxiliary.is_none());
     let sites = sites.map(|(index, (decision, site))| SiteExplanation {
-        id: SiteId::new(index),
-        name: recording.names[site.name].text.clone(),
+        id: SiteId(index as u32),
+        name: recording.model().names[site.name].text.clone(),
         occurrence: site.occurrence as usize,
         line: site.line,
-        distribution: site.law.name(),
-        shape: recording[site.gate].value.shape().to_vec(),
-        estimator: match (
-            site.forced,
-            site.estimator.gate() == Gate::Auto && site.estimator.is_plain(),
-            decision.open,
-        ) {
-            (true, ..) | (_, true, true) => "Pathwise".into(),
-            (_, true, false) => "Score".into(),
-            _ => site.estimator.name(),
-        },
+        distribution: site.family.name(),
+        shape: recording.shape(site.gate).to_vec(),
+        estimator: estimator_name(site, decision),
         reason: reason(&recording, decision),
         is_open: decision.open,
-        is_biased: site.forced || site.estimator.bias() == Bias::Biased,
+        is_biased: site.forced || site.estimator.is_biased,
         takes_all: site.total_credit && decision.scored,
         terms: terms.clone(),
     });
@@ -111,10 +107,19 @@ fn explain(core: &Core, order: usize, line: Line) -> Result<Explanation> {
 
 /// A line by its file's last name, to keep the table narrow.
 fn short(line: Line) -> String {
-    format!("{}:{}", line.file().rsplit(['/', '\\']).next().unwrap_or_default(), line.line())
+    format!("{}:{}", line.file().rsplit(['/', '\\']).next().unwrap_or_default(), line.number())
 }
 
-fn reason(recording: &Recording, decision: &Decision) -> String {
+/// For `Auto`, the name of what it chose.
+pub(super) fn estimator_name(site: &SiteRecord, decision: &Decision) -> String {
+    let is_automatic = site.estimator.gate == Gate::Auto && site.estimator.is_plain;
+    match site.forced || is_automatic {
+        true => if decision.open { "Pathwise" } else { "Score" }.into(),
+        false => site.estimator.name(),
+    }
+}
+
+pub(super) fn reason(recording: &Recording, decision: &Decision) -> String {
     match decision.reason {
         Reason::Chosen => "chosen by the user".into(),
         Reason::Smooth => "its path meets no jump".into(),
@@ -124,13 +129,16 @@ fn reason(recording: &Recording, decision: &Decision) -> String {
         Reason::Jump(node) => format!(
             "its path meets {} at {}",
             Faults(recording).jump(node),
-            short(recording[node].line)
+            short(recording.line(node))
         ),
         Reason::Seen(read) => {
-            format!("the read at {} depends on it", short(recording.reads[read].line))
+            format!(
+                "the read at {} depends on it",
+                short(recording.model().reads[read as usize].line)
+            )
         }
         Reason::Cut(node) => {
-            format!("chosen, and cut by the user at {}", short(recording[node].line))
+            format!("chosen, and cut by the user at {}", short(recording.line(node)))
         }
         Reason::Forced => "forced across jumps".into(),
     }
@@ -170,8 +178,13 @@ impl SiteExplanation {
     }
 
     /// The line of the `sample`.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 
     /// The name of the distribution.
@@ -214,7 +227,7 @@ impl SiteExplanation {
                 Some(credit.set(term.sites).find(self.id, &credit.classes)?)
             };
             let axes = map.into_iter().flat_map(|map| map.pairs()).collect();
-            Some(CreditedTerm { op: op.clone(), line, cost_line, axes })
+            Some(CreditedTerm { op: op.clone(), line: *line, cost_line: *cost_line, axes })
         })
     }
 
@@ -247,13 +260,18 @@ impl SiteExplanation {
 
 impl CreditedTerm {
     /// The line that computed it.
-    pub fn location(&self) -> &'static Location<'static> {
+    pub fn line(&self) -> Line {
         self.line
+    }
+
+    /// That line, as Rust knows it.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.line.location()
     }
 
     /// The line of the cost that it is a piece of.
     pub fn cost_location(&self) -> &'static Location<'static> {
-        self.cost_line
+        self.cost_line.location()
     }
 
     /// The pairs (site's axis, term's axis) along which slice `i` of the term is credited to slice
