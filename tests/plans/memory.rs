@@ -61,6 +61,18 @@ fn a_scalar_model_with_moving_averages_allocates_nothing() -> Result<()> {
 }
 
 #[test]
+fn reshaping_a_parameter_allocates_nothing() -> Result<()> {
+    let mut plan = Tape::new(0).plan(|t| {
+        let w = t.param("w", spread::<f64>(&[24]));
+        t.cost(w.reshape(&[4, 6]).matmul(w.reshape(&[6, 4])).square());
+        Ok(())
+    })?;
+    let mut optimizer = Optimizer::adam(1e-3);
+    assert_warms_up(|| optimizer.step_plan(&mut plan).map(drop));
+    Ok(())
+}
+
+#[test]
 fn lanes_allocate_nothing() -> Result<()> {
     let mut plan = Tape::new(0).plan(chain)?;
     assert_warms_up(|| plan.run_many(0..1000, |_| ()));

@@ -5,7 +5,8 @@
 //!
 //! The result is that of the dense kernel, so the choice between the two shows only in the time.
 //! The same terms are added in the same order, less those that are zero; and where the panel holds
-//! an infinity or a NaN, which a zero does not silence, no term is left out.
+//! an infinity or a NaN, which a zero does not silence, no term is left out. Only a sum that has
+//! underflowed to zero may differ, in its sign.
 
 use std::mem::MaybeUninit;
 use std::slice;
@@ -45,6 +46,7 @@ pub(super) unsafe fn multiply<V: Lanes, const STEP: usize>(p: Product<V::T>, tra
                 let columns = width.min(p.columns - j);
                 pack::<V, VECTORS>(p.b.from(k, j), depth, columns, panel.cast());
                 let every_place = &EVERY_PLACE[..depth];
+                // A row of zeros times the panel is NaN wherever a column is not finite.
                 let zeros = Matrix { first: &V::T::ZERO, down: 0, across: 0 };
                 let zero_row = [weighted_sum(zeros, every_place, panel)];
                 let zeros_vanish =
