@@ -3,8 +3,12 @@
 // A model of one line reads best as `Ok(t.cost(..))`.
 #![allow(clippy::unit_arg)]
 
+mod deceptive;
 mod deterministic;
 mod exact;
+mod external;
+mod features;
+mod generated;
 mod planted;
 mod stochastic;
 mod wrong;

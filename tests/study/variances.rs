@@ -233,3 +233,24 @@ fn a_sweep_follows_the_known_curves() {
     assert!(sweep.to_csv().starts_with("k,estimator,entry,mean,mean_se,"));
     assert!(sweep.report("").to_html().contains("Against k"));
 }
+
+#[test]
+fn the_true_gradient_is_not_misled_by_a_wave_or_a_narrow_bump() {
+    use std::f64::consts::{PI, TAU};
+    type Cost = for<'t> fn(Var<'t>) -> Var<'t>;
+    let wave = TAU * (0.2 * PI).cos() * (-0.02 * PI * PI).exp();
+    let cases: [(f64, f64, Cost, f64); 2] = [
+        (10.1, 0.1, |z| (TAU * z).sin(), wave),
+        (100.0, 0.5, |z| (z - 100.0) * (-(z - 100.0).square() / 2.0).exp(), 1.25_f64.powf(-1.5)),
+    ];
+    for ((m, sd, cost, slope), count) in cases.into_iter().flat_map(|case| [(case, 1), (case, 3)]) {
+        let model = |t: &Tape| {
+            t.cost(cost(t.sample("z", Normal::new(t.param("m", m), sd).iid(&[count]))));
+            Ok(())
+        };
+        let comparison = Study::new(model).replicates(4000).run().unwrap();
+        let summary = comparison.get("as written", "m").unwrap();
+        assert_near(summary.mean(), count as f64 * slope);
+        assert_near(summary.bias().unwrap(), 0.0);
+    }
+}

@@ -16,7 +16,7 @@ mod study;
 mod table;
 mod text;
 
-pub use check::{Check, CheckedEntry, Findings, Method, Verdict};
+pub use check::{Check, CheckedEntry, External, Findings, Method, Verdict};
 pub use conformance::{Conformance, Conformity};
 pub use diagram::Diagram;
 pub use exact::Exact;

@@ -4,9 +4,12 @@ use stochgrad::estimator::Score;
 use stochgrad::inspect::{IsolatedOp, Label, LabelKind, SiteExplanation};
 use stochgrad::{Float, Result, Tape, Tensor};
 
+use super::difference::{Point, step};
 use super::findings::{Findings, Verdict};
+use super::sampled::Source;
 use super::subject::Subject;
 use super::{Check, Settings, examine};
+use crate::exact::epsilon;
 
 /// How many replicates are searched for ops and sites, since a branch may hide one.
 const REPLICATES: u64 = 8;
@@ -14,11 +17,14 @@ const MOST_OPS: usize = 500;
 /// The most sites to try under another estimator.
 const MOST_SWAPS: usize = 6;
 
-/// A label that bears on a wrong entry; or else an op that fails alone; or else a site.
+/// A label that bears on a wrong entry; or else an op that fails alone; or else a site; or
+/// else a value that left the tape.
 pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) -> Vec<String> {
     let wrong = findings.ranking().into_iter().filter(|&place| findings.entries[place].is_off());
-    let wrong: Vec<_> =
-        wrong.flat_map(|place| &subject.entries[place]).map(|&i| &subject.coordinates[i]).collect();
+    let wrong: Vec<_> = wrong
+        .flat_map(|place| &subject.layout.entries[place])
+        .map(|&i| &subject.layout.coordinates[i])
+        .collect();
     let bears = |label: &&Label| {
         label.kind() != LabelKind::Cut || wrong.iter().any(|at| at.name == label.name())
     };
@@ -28,7 +34,7 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
         return labels;
     }
     let run = |replicate| {
-        let mut tape = subject.tape(&subject.controls, subject.params.clone());
+        let mut tape = subject.tape(&subject.controls);
         tape.reset_to(replicate);
         (subject.model)(&tape).and_then(|()| subject.estimates(&tape)).ok().map(|_| tape)
     };
@@ -73,10 +79,34 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
             shares.filter(|&(_, share)| share > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
         Some(describe(site, "it adds the most to the wrong entry, and every op is right by itself"))
     };
-    let unseen = || {
-        "no op is wrong by itself. Rust code may act on a value from `peek`, which the tape cannot see".into()
+    let by_replay = || {
+        acts_outside_the_tape(subject).then(|| {
+            "every op is right by itself, and Rust code acts on the model's values. The tape cannot see one that comes from `peek`".into()
+        })
     };
-    vec![by_op().or_else(by_swap).or_else(by_share).unwrap_or_else(unseen)]
+    by_op().or_else(by_swap).or_else(by_share).or_else(by_replay).into_iter().collect()
+}
+
+/// Whether the graph of one run fails to give the costs of others, on other noise and at nearby
+/// parameters. A graph that has no plan, since the model reads a value, does not give them either.
+fn acts_outside_the_tape<T: Float>(subject: &Subject<'_, T>) -> bool {
+    let Ok(mut plan) = subject.tape(&subject.plain).plan(subject.model) else { return true };
+    let (layout, mut cost) = (&subject.layout, subject.cost());
+    let movable = layout.coordinates.iter().enumerate().filter(|(_, at)| !at.is_pinned);
+    let nearby =
+        movable.fold(Point::default(), |point, (i, at)| point.moved(i, step::<T>(at.value, 0)));
+    [Point::default(), nearby].iter().any(|point| {
+        layout.shift(plan.params_mut(), point, 1.0);
+        (0..REPLICATES).any(|replicate| {
+            plan.reset_to(replicate);
+            match (plan.run().map(|gradients| gradients.cost()), cost(replicate, point)) {
+                (Ok(replayed), Ok(cost)) => {
+                    (replayed - cost).abs() > 1e3 * epsilon::<T>() * cost.abs()
+                }
+                _ => false,
+            }
+        })
+    })
 }
 
 fn wrong_op(ops: &[IsolatedOp], order: usize) -> Option<String> {
@@ -108,7 +138,7 @@ fn score_cures<T: Float>(subject: &Subject<'_, T>, site: &str, draws: u64) -> bo
     let settings = Settings {
         controls: subject.settings.controls.clone().estimator(site, Score),
         max_draws: draws.saturating_mul(8).max(1 << 16).min(subject.settings.max_draws),
-        tolerance: Some(subject.tolerances(draws > 0).0 * 4.0),
+        tolerance: Some(subject.layout.tolerances(draws > 0).0 * 4.0),
         ..subject.settings.clone()
     };
     examine(subject.model, &settings).is_ok_and(|(_, findings)| findings.verdict() == Verdict::Pass)

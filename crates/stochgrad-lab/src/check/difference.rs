@@ -1,8 +1,14 @@
-//! Finite differences of any order, with what they can tell of their own error.
+//! Finite differences of any order, on a ladder of steps.
 
 use std::collections::BTreeMap;
 
-use super::subject::Coordinate;
+use stochgrad::Float;
+
+use crate::exact::epsilon;
+
+/// `e^¾`, the ratio of each step to the next finer one. No power of it is rational, so a period that
+/// divides one step divides no other.
+pub(super) const RATIO: f64 = 2.117_000_016_612_675;
 
 /// A move away from the parameters: each coordinate that moves, with the bits of its offset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,35 +19,47 @@ impl Point {
         self.0.iter().map(|(&coordinate, &bits)| (coordinate, f64::from_bits(bits)))
     }
 
-    fn moved(mut self, coordinate: usize, step: f64) -> Self {
+    pub fn moved(mut self, coordinate: usize, step: f64) -> Self {
         let offset = self.0.entry(coordinate).or_default();
         *offset = (f64::from_bits(*offset) + step).to_bits();
         self
     }
 }
 
-/// The power of two next below `share` of a coordinate's scale. Adding it loses no bits.
-pub(super) fn first_step(coordinate: &Coordinate, share: f64) -> f64 {
-    (share * coordinate.value.abs().max(1.0)).log2().floor().exp2()
+/// The step from `value` at a rung of the ladder, on which higher rungs are finer. Adding it loses no
+/// bits. For a function of ordinary scale, rung 0 balances an error of order `h⁴` against rounding.
+pub(super) fn step<T: Float>(value: f64, rung: i32) -> f64 {
+    let (size, share) = (value.abs(), epsilon::<T>().powf(1.0 / 6.0));
+    T::from_f64(size + share * size.max(1.0) * RATIO.powi(-rung)).to_f64() - size
 }
 
-/// The points and weights of a one-sided quotient `Q(h)`, with one step for each coordinate of `entry`.
-fn quotient(entry: &[usize], step: impl Fn(usize) -> f64) -> Vec<(Point, f64)> {
-    entry.iter().fold(vec![(Point::default(), 1.0)], |terms, &coordinate| {
-        let h = step(coordinate);
-        let split = |(point, weight): (Point, f64)| {
-            [(point.clone().moved(coordinate, h), weight / h), (point, -weight / h)]
-        };
-        terms.into_iter().flat_map(split).collect()
+/// The rung whose step is about a tenth of a parameter's size, or of 1 if that is more.
+pub(super) fn ordinary_rung<T: Float>() -> i32 {
+    (step::<T>(1.0, 0) / 0.1).log(RATIO).round() as i32
+}
+
+/// The last rung whose step is still several times the spacing of the numbers around `value`.
+pub(super) fn finest_rung<T: Float>(value: f64) -> i32 {
+    let spacing = if value == 0.0 { f64::EPSILON } else { epsilon::<T>() * value.abs() };
+    let least = (4.0 * spacing).max(if size_of::<T>() == 4 { 1e-37 } else { 1e-100 });
+    (step::<T>(value, 0) / least).log(RATIO) as i32
+}
+
+/// The points and weights of the one-sided quotients `Q(h)` and `Q(-h)`, with one step for each
+/// coordinate of `entry`.
+pub(super) fn stencil(entry: &[usize], step: impl Fn(usize) -> f64) -> [Vec<(Point, f64)>; 2] {
+    [1.0, -1.0].map(|sign| {
+        entry.iter().fold(vec![(Point::default(), 1.0)], |terms, &coordinate| {
+            let h = sign * step(coordinate);
+            let split = |(point, weight): (Point, f64)| {
+                [(point.clone().moved(coordinate, h), weight / h), (point, -weight / h)]
+            };
+            terms.into_iter().flat_map(split).collect()
+        })
     })
 }
 
-/// The quotients at `h`, `-h`, `2h` and `-2h`.
-pub(super) fn stencil(entry: &[usize], step: impl Fn(usize) -> f64) -> [Vec<(Point, f64)>; 4] {
-    [1.0, -1.0, 2.0, -2.0].map(|factor| quotient(entry, |coordinate| factor * step(coordinate)))
-}
-
-/// What the four quotients of a [`stencil`] say of a derivative.
+/// What the quotients at two neighbouring rungs say of a derivative.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Difference {
     /// The central difference, extrapolated to a step of 0. Its error is of order `h⁴`.
@@ -54,9 +72,10 @@ pub(super) struct Difference {
 }
 
 impl Difference {
-    pub fn of([right, left, far_right, far_left]: [f64; 4]) -> Self {
+    pub fn of([right, left]: [f64; 2], [far_right, far_left]: [f64; 2]) -> Self {
         let (near, far) = (right.midpoint(left), far_right.midpoint(far_left));
-        let removed = (far - near) / 3.0;
-        Self { value: near - removed, removed, kink: (right - left) - (far_right - far_left) / 2.0 }
+        let removed = (far - near) / (RATIO * RATIO - 1.0);
+        let kink = (RATIO * (right - left) - (far_right - far_left)) / (2.0 * (RATIO - 1.0));
+        Self { value: near - removed, removed, kink }
     }
 }

@@ -45,10 +45,10 @@ pub struct CheckedEntry {
     /// How far off `truth` may be by itself.
     pub(super) truth_error: f64,
     pub(super) margin: f64,
-    /// What a gap must pass, beside the margin, to convict.
-    pub(super) doubt: f64,
     /// At a kink, the derivatives from the two sides lie this far from `truth`. All between are right.
     pub(super) kink: f64,
+    /// One of its coordinates cannot move, so there is nothing to compare.
+    pub(super) is_pinned: bool,
 }
 
 impl CheckedEntry {
@@ -62,12 +62,13 @@ impl CheckedEntry {
         self.estimate
     }
 
-    /// What forward runs of the model give.
+    /// What forward runs of the model give. It is 0 for an element that cannot move.
     pub fn truth(&self) -> f64 {
         self.truth
     }
 
-    /// How far apart noise and the step's own error could put the two.
+    /// How far apart noise, the step's own error and events not yet drawn could put the two. It is
+    /// infinite if no step was confirmed.
     pub fn margin(&self) -> f64 {
         self.margin
     }
@@ -77,7 +78,12 @@ impl CheckedEntry {
     }
 
     pub(super) fn is_off(&self) -> bool {
-        self.gap() > self.margin + self.doubt
+        self.gap() > self.margin && !self.is_pinned
+    }
+
+    /// With a margin that covers the gap, for one that has another explanation than a bias.
+    pub(super) fn excused(self) -> Self {
+        Self { margin: self.margin.max(self.gap()), ..self }
     }
 
     /// The largest bias that these numbers leave possible.
@@ -174,7 +180,7 @@ impl Findings {
     }
 
     pub(super) fn derivatives(&self) -> impl Iterator<Item = &CheckedEntry> {
-        self.entries.iter().filter(|entry| entry.order > 0)
+        self.entries.iter().filter(|entry| entry.order > 0 && !entry.is_pinned)
     }
 
     /// The bias that a pass must rule out in the entries of this order.
@@ -192,7 +198,7 @@ impl Findings {
             (
                 is_wrong,
                 is_wrong && entry.order == 1,
-                entry.order > 0,
+                entry.order > 0 && !entry.is_pinned,
                 entry.possible_bias().to_bits(),
             )
         };
@@ -224,9 +230,9 @@ impl Findings {
                 "A bias of {resolution} is still possible, and the goal is {goal}. About {} draws would settle it: see `max_draws`.",
                 number(draws as f64, 2)
             ),
-            _ if worst.order == 0 => "Nothing was compared.".into(),
+            _ if self.derivatives().next().is_none() => "Nothing was compared.".into(),
             _ => format!(
-                "No step gives a sharp difference for {name}. It may sit on a jump, a pole or the edge of a domain, or drown in rounding."
+                "No step gives a sharp difference for {name}. It may sit on a jump, a pole or the edge of a domain, drown in rounding, or rest on an event that is too rare."
             ),
         }
     }
@@ -252,6 +258,8 @@ impl fmt::Display for Findings {
         let row = |table: Table, entry: &CheckedEntry| {
             let remark = if entry.is_off() {
                 "wrong"
+            } else if entry.is_pinned {
+                "cannot move"
             } else if entry.kink > 0.0 {
                 "at a kink"
             } else {

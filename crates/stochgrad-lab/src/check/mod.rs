@@ -2,15 +2,20 @@
 //!
 //! The `subject` gives the two sides: the estimator's numbers, and costs from forward runs alone.
 //! `summed` compares them exactly where [`Exact`](crate::Exact) can, and `sampled` where it cannot.
+//! An `external` gradient is always sampled. Both take their steps from a `ladder`.
 
 mod blame;
 mod difference;
+mod external;
 mod findings;
+mod ladder;
+mod layout;
 mod sampled;
 mod sampler;
 mod subject;
 mod summed;
 mod tally;
+mod trial;
 mod truth;
 
 use std::fmt;
@@ -19,6 +24,7 @@ use stochgrad::extend::Estimator;
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
 use crate::exact::NODE_LIMIT;
+pub use external::External;
 pub use findings::{CheckedEntry, Findings, Method, Verdict};
 use subject::{Model, Subject};
 
@@ -41,7 +47,8 @@ use subject::{Model, Subject};
 /// ```
 ///
 /// It takes the sharpest [`Method`] that the model allows. The true side comes from forward runs
-/// alone, so it shares no derivative with what it checks.
+/// alone, so it shares no derivative with what it checks. [`Check::external`] tests a gradient from
+/// any other library.
 pub struct Check<M, T: Float = f64> {
     model: M,
     settings: Settings<T>,
@@ -53,7 +60,7 @@ struct Settings<T: Float> {
     order: usize,
     controls: Controls,
     params: Params<T>,
-    first_look: u64,
+    least_draws: u64,
     max_draws: u64,
     max_runs: u64,
     node_limit: usize,
@@ -73,28 +80,7 @@ impl<M: Fn(&Tape) -> Result<()> + Sync> Check<M> {
 impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
     /// For a model on a tape of either width.
     pub fn of(model: M) -> Self {
-        let settings = Settings {
-            seed: 0,
-            order: 1,
-            controls: Controls::new(),
-            params: Params::new(),
-            first_look: sampled::FIRST_LOOK,
-            max_draws: 10_000_000,
-            max_runs: 200_000,
-            node_limit: NODE_LIMIT,
-            most_elements: usize::MAX,
-            tolerance: None,
-            floor: None,
-            false_alarms: 1e-3,
-        };
-        Self { model, settings }
-    }
-
-    /// The seed of the draws, and of layers' first weights. The default is 0.
-    #[must_use]
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.settings.seed = seed;
-        self
+        Self { model, settings: Settings::default() }
     }
 
     /// 1 checks the value and the gradient, and is the default. 2 checks the Hessian too.
@@ -118,20 +104,6 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
         self
     }
 
-    /// Checks at these values, in place of those that the model gives to `param`.
-    #[must_use]
-    pub fn params(mut self, params: Params<T>) -> Self {
-        self.settings.params = params;
-        self
-    }
-
-    /// The most replicates to sample. The default is 10⁷.
-    #[must_use]
-    pub fn max_draws(mut self, draws: u64) -> Self {
-        self.settings.max_draws = draws;
-        self
-    }
-
     /// The most runs in one exact expectation. The default is 200,000, and 0 forces sampling.
     #[must_use]
     pub fn max_runs(mut self, runs: u64) -> Self {
@@ -146,8 +118,52 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
         self
     }
 
+    /// Runs the check. A wrong gradient is a [`Verdict`]; an error is the engine's refusal of the model.
+    #[track_caller]
+    pub fn run(&self) -> Result<Findings> {
+        self.settings.validate()?;
+        let (subject, mut findings) = examine(&self.model, &self.settings)?;
+        if let (Some(fault), Some(cause)) =
+            (findings.faults.first_mut(), &subject.seen().not_finite)
+        {
+            *fault = cause.to_string();
+        }
+        subject.expect_controls_apply()?;
+        findings.faults.extend(sampler::disagreements(&subject)?);
+        if findings.verdict() == Verdict::Fail && findings.faults.is_empty() {
+            findings.suspects = blame::suspects(&subject, &findings);
+            if findings.suspects.is_empty() {
+                findings.notes.push("No label, op or site was found to be the cause.".into());
+            }
+        }
+        Ok(findings)
+    }
+}
+
+impl<M, T: Float> Check<M, T> {
+    /// The seed of the draws, and of layers' first weights. The default is 0.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// Checks at these values, in place of those that the model gives to `param`.
+    #[must_use]
+    pub fn params(mut self, params: Params<T>) -> Self {
+        self.settings.params = params;
+        self
+    }
+
+    /// The most replicates to sample. The default is 10⁷.
+    #[must_use]
+    pub fn max_draws(mut self, draws: u64) -> Self {
+        self.settings.max_draws = draws;
+        self
+    }
+
     /// Checks only this many elements of each parameter, spread over it by the seed. Each element
-    /// costs four runs of the model for each draw, so a network needs this.
+    /// costs six runs of the model for each draw, so a network needs this.
     #[must_use]
     pub fn spot_check(mut self, elements: usize) -> Self {
         self.settings.most_elements = elements;
@@ -176,24 +192,30 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
         self.settings.false_alarms = rate;
         self
     }
-
-    /// Runs the check. A wrong gradient is a [`Verdict`]; an error is the engine's refusal of the model.
-    #[track_caller]
-    pub fn run(&self) -> Result<Findings> {
-        self.settings.validate()?;
-        let (subject, mut findings) = examine(&self.model, &self.settings)?;
-        subject.expect_controls_apply()?;
-        findings.faults.extend(sampler::disagreements(&subject)?);
-        if findings.verdict() == Verdict::Fail && findings.faults.is_empty() {
-            findings.suspects = blame::suspects(&subject, &findings);
-        }
-        Ok(findings)
-    }
 }
 
 impl<M, T: Float> fmt::Debug for Check<M, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Check").field(&self.settings).finish()
+    }
+}
+
+impl<T: Float> Default for Settings<T> {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            order: 1,
+            controls: Controls::new(),
+            params: Params::new(),
+            least_draws: sampled::LEAST_DRAWS,
+            max_draws: 10_000_000,
+            max_runs: 200_000,
+            node_limit: NODE_LIMIT,
+            most_elements: usize::MAX,
+            tolerance: None,
+            floor: None,
+            false_alarms: 1e-3,
+        }
     }
 }
 
@@ -234,7 +256,8 @@ fn examine_by<'a, T: Float>(
 ) -> Result<(Subject<'a, T>, Findings)> {
     let mut subject = Subject::new(model, settings);
     loop {
-        let findings = subject.try_out().and_then(|()| compare(&subject));
+        let findings =
+            subject.try_out().and_then(|()| subject.pin()).and_then(|()| compare(&subject));
         if !subject.adopt_new_params()? {
             return Ok((subject, findings?));
         }

@@ -1,5 +1,6 @@
-//! The model under test, held at one point, and the numbers to compare there.
+//! A model on a tape, held at one point, and what its runs have shown.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use stochgrad::estimator::Score;
@@ -8,23 +9,15 @@ use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
 use super::Settings;
 use super::difference::Point;
-use super::findings::{CheckedEntry, Findings, Method};
-use crate::exact::epsilon;
+use super::layout::Layout;
+use super::sampled::Source;
 
-const MOST_ENTRIES: usize = 20_000;
 /// How many replicates are run first, to meet most of the parameters and sites.
 const TRIALS: u64 = 16;
 /// The most sites, and the most labels, that are kept.
 const MOST_SITES: usize = 64;
 
 pub(super) type Model<'a, T> = dyn Fn(&Tape<T>) -> Result<()> + Sync + 'a;
-
-/// One number of a parameter.
-pub(super) struct Coordinate {
-    pub name: String,
-    pub index: usize,
-    pub value: f64,
-}
 
 /// What the runs so far have shown.
 #[derive(Default)]
@@ -46,12 +39,8 @@ pub(super) struct Subject<'a, T: Float> {
     pub controls: Controls,
     /// The controls of the true side, under which no draw is relaxed.
     pub plain: Controls,
-    /// The user's overrides, and each parameter that a run has declared.
-    pub params: Params<T>,
     declared: Params<T>,
-    pub coordinates: Vec<Coordinate>,
-    /// The coordinates of each derivative: none for the value, one for a slope, two for a curvature.
-    pub entries: Vec<Vec<usize>>,
+    pub layout: Layout<T>,
     seen: RwLock<Seen<T>>,
 }
 
@@ -65,10 +54,8 @@ impl<'a, T: Float> Subject<'a, T> {
             settings,
             controls,
             plain,
-            params: settings.params.clone(),
             declared: Params::new(),
-            coordinates: Vec::new(),
-            entries: vec![Vec::new()],
+            layout: Layout::new(settings),
             seen: RwLock::default(),
         }
     }
@@ -81,16 +68,16 @@ impl<'a, T: Float> Subject<'a, T> {
         self.seen.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn tape(&self, controls: &Controls, params: Params<T>) -> Tape<T> {
+    pub fn tape(&self, controls: &Controls) -> Tape<T> {
         let mut tape = Tape::seeded(self.settings.seed);
         tape.set_controls(controls.clone());
-        *tape.params_mut() = params;
+        tape.params_mut().clone_from(&self.layout.params);
         tape
     }
 
     /// Runs a few replicates, so that the engine can refuse the model.
     pub fn try_out(&self) -> Result<()> {
-        let mut tape = self.tape(&self.controls, self.params.clone());
+        let mut tape = self.tape(&self.controls);
         for replicate in 0..TRIALS {
             tape.reset_to(replicate);
             (self.model)(&tape)?;
@@ -141,18 +128,18 @@ impl<'a, T: Float> Subject<'a, T> {
         let hessian = (self.settings.order == 2).then(|| tape.hessian()).transpose()?;
         // A parameter that this replicate does not declare has no effect on it.
         let estimate = |entry: &Vec<usize>| {
-            let at = |place: usize| &self.coordinates[entry[place]];
+            let at = |place: usize| &self.layout.coordinates[entry[place]];
             let found = match (entry.len(), &hessian) {
                 (0, _) => return gradients.cost(),
                 (2, Some(hessian)) => {
-                    let index = at(0).index * self.params[&at(1).name].len() + at(1).index;
+                    let index = at(0).index * self.layout.params[&at(1).name].len() + at(1).index;
                     hessian.get(&at(0).name, &at(1).name).map(|block| block.as_slice()[index])
                 }
                 _ => gradients.get(&at(0).name).map(|slope| slope.as_slice()[at(0).index]),
             };
             found.map_or(0.0, T::to_f64)
         };
-        let estimates: Vec<f64> = self.entries.iter().map(estimate).collect();
+        let estimates: Vec<f64> = self.layout.entries.iter().map(estimate).collect();
         if estimates.iter().any(|x| !x.is_finite()) && self.seen().not_finite.is_none() {
             self.seen_mut().not_finite = tape.expect_finite().err();
         }
@@ -183,94 +170,25 @@ impl<'a, T: Float> Subject<'a, T> {
                     continue;
                 }
                 self.declared.insert(name, value);
-                self.params.insert(name, value);
-                let count =
-                    if *is_fitted { 0 } else { value.len().min(self.settings.most_elements) };
-                let stride = value.len() / count.max(1);
-                let indices = (0..count)
-                    .map(|i| i * stride + (self.settings.seed as usize).wrapping_add(i) % stride);
-                self.coordinates.extend(indices.map(|index| Coordinate {
-                    name: name.to_owned(),
-                    index,
-                    value: value.as_slice()[index].to_f64(),
-                }));
+                match is_fitted {
+                    true => self.layout.params.insert(name, value),
+                    false => self.layout.add(name, value),
+                }
             }
         }
-        let count = self.coordinates.len();
-        let rows = if self.settings.order == 2 { count } else { 0 };
-        let entries = count.saturating_mul(1 + rows);
-        if entries > MOST_ENTRIES {
-            let message = format!(
-                "Check: {entries} derivatives to compare; expected at most {MOST_ENTRIES}. Use `spot_check`"
-            );
-            return Err(Error::new(ErrorKind::Limit, message));
+        if found.is_empty() {
+            return Ok(false);
         }
-        let slopes = (0..count).map(|i| vec![i]);
-        let curvatures = (0..rows).flat_map(|i| (0..count).map(move |j| vec![i, j]));
-        self.entries = [Vec::new()].into_iter().chain(slopes).chain(curvatures).collect();
-        Ok(!found.is_empty())
+        self.layout.list_entries()?;
+        Ok(true)
     }
 
-    /// Moves `params` this `share` of the way from the parameters' own values to `point`.
-    pub fn shift(&self, params: &mut Params<T>, point: &Point, share: f64) {
-        for (coordinate, offset) in point.offsets() {
-            let Coordinate { name, index, value } = &self.coordinates[coordinate];
-            if let Some(tensor) = params.get_mut(name) {
-                tensor.as_mut_slice()[*index] = T::from_f64(value + share * offset);
-            }
-        }
-    }
-
-    /// `w[1, 2]`, or the bare name of a scalar.
-    fn name(&self, coordinate: usize) -> String {
-        let Coordinate { name, index, .. } = &self.coordinates[coordinate];
-        let shape = self.params[name].shape();
-        let place = |axis: usize| index / shape[axis + 1..].iter().product::<usize>() % shape[axis];
-        let places: Vec<usize> = (0..shape.len()).map(place).collect();
-        if places.is_empty() { name.clone() } else { format!("{name}{places:?}") }
-    }
-
-    /// An entry whose sides agree unless they differ by more than `margin` and the estimator's rounding.
-    pub fn entry(&self, entry: &[usize], estimate: f64, truth: f64, margin: f64) -> CheckedEntry {
-        let by: Vec<String> = entry.iter().map(|&i| format!("d{}", self.name(i))).collect();
-        let name = match by.len() {
-            0 => "cost".to_owned(),
-            1 => format!("d/{}", by[0]),
-            _ => format!("d²/{}", by.join(" ")),
-        };
-        let rounding =
-            epsilon::<T>().sqrt().clamp(1e-7, 2e-4) * truth.abs() + 64.0 * epsilon::<T>();
-        let margin = margin + rounding.max(0.0);
-        let (order, truth_error) = (entry.len(), margin);
-        CheckedEntry { name, order, estimate, truth, truth_error, margin, doubt: 0.0, kink: 0.0 }
-    }
-
-    /// The share of the largest entry, and the absolute floor, that a pass must rule out.
-    pub fn tolerances(&self, is_sampled: bool) -> (f64, f64) {
-        let is_rough = is_sampled || size_of::<T>() == 4;
-        let (tolerance, floor) = if is_rough { (0.02, 1e-3) } else { (5e-4, 1e-5) };
-        (self.settings.tolerance.unwrap_or(tolerance), self.settings.floor.unwrap_or(floor))
-    }
-
-    pub fn findings(&self, method: Method, entries: Vec<CheckedEntry>) -> Findings {
-        let mut findings =
-            Findings::new(method, entries, self.tolerances(method == Method::Sampling));
-        if let Some(entry) = findings.entries.iter().find(|entry| !entry.estimate.is_finite()) {
-            let fallback =
-                || format!("{} is {}; expected a finite number", entry.name, entry.estimate);
-            let fault = self.seen().not_finite.as_ref().map_or_else(fallback, Error::to_string);
-            findings.faults.push(fault);
-        }
-        let most = self.settings.most_elements;
-        if self.declared.iter().any(|(_, value)| value.len() > most) {
-            findings.notes.push(format!("Only {most} elements of each parameter were checked."));
-        }
-        if self.coordinates.is_empty() {
-            findings
-                .notes
-                .push("The model declares no parameter, so there is no gradient to check.".into());
-        }
-        findings
+    /// Finds the coordinates that cannot move. The draws must have been noted.
+    pub fn pin(&mut self) -> Result<()> {
+        let replicates = if self.is_deterministic() { 1 } else { TRIALS };
+        let pinned = self.layout.find_pinned(replicates, self.cost())?;
+        self.layout.pin(&pinned);
+        Ok(())
     }
 
     /// Refuses a name that matched nothing, since the check then tested something else than was meant.
@@ -294,7 +212,52 @@ impl<'a, T: Float> Subject<'a, T> {
     }
 
     /// Whether the controls name a site that no run has drawn yet.
-    pub fn awaits_a_site(&self) -> bool {
+    fn awaits_a_site(&self) -> bool {
         self.controls.sites().any(|site| self.seen().draws.iter().all(|draw| draw.name() != site))
+    }
+}
+
+impl<T: Float> Source<T> for Subject<'_, T> {
+    fn layout(&self) -> &Layout<T> {
+        &self.layout
+    }
+
+    fn estimator(&self) -> impl FnMut(u64) -> Result<Vec<f64>> {
+        let (mut tape, awaits_a_site) = (self.tape(&self.controls), self.awaits_a_site());
+        move |replicate| {
+            tape.reset_to(replicate);
+            (self.model)(&tape)?;
+            let estimates = self.estimates(&tape)?;
+            if awaits_a_site {
+                self.note_draws(&tape)?;
+            }
+            Ok(estimates)
+        }
+    }
+
+    fn cost(&self) -> impl FnMut(u64, &Point) -> Result<f64> {
+        let mut tape = self.tape(&self.plain);
+        let is_outside =
+            |error: &Error| matches!(error.kind(), ErrorKind::Domain | ErrorKind::Limit);
+        move |replicate, point| {
+            tape.reset_to(replicate);
+            self.layout.shift(tape.params_mut(), point, 1.0);
+            // A model may unwrap the error that a step out of its domain has caused.
+            let cost = match catch_unwind(AssertUnwindSafe(|| (self.model)(&tape))) {
+                Ok(outcome) => outcome.and_then(|()| tape.total_cost()),
+                Err(_) if tape.total_cost().is_err_and(|error| is_outside(&error)) => Ok(f64::NAN),
+                Err(panic) => resume_unwind(panic),
+            };
+            tape.reset_to(replicate);
+            self.layout.shift(tape.params_mut(), point, 0.0);
+            match cost {
+                Err(error) if is_outside(&error) => Ok(f64::NAN),
+                cost => cost,
+            }
+        }
+    }
+
+    fn may_be_discrete(&self) -> bool {
+        self.seen().draws.iter().any(|draw| draw.support().is_discrete())
     }
 }

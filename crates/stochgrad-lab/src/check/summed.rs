@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result};
 
-use super::difference::{Difference, Point, first_step, stencil};
+use super::difference::Point;
 use super::findings::{CheckedEntry, Findings, Method, Verdict};
+use super::ladder::{Descent, Ladder};
+use super::sampled::Source;
 use super::subject::{Model, Subject};
-use crate::exact::{Exact, Part, epsilon};
+use crate::exact::{Exact, FIRST_PANELS, Part, epsilon};
 
-/// How often a step may be halved, once it is inside the parameter's domain.
-const MOST_HALVINGS: i32 = 40;
+/// The most panels that a search for spikes starts from. Its nodes are then under a hundredth of a
+/// standard deviation apart.
+const MOST_PANELS: u64 = 125;
 /// The differences may cost this many times the budget of one expectation, for each order.
 const EXPECTATIONS: u64 = 8;
 
@@ -37,10 +40,12 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
         Ok(costs) => costs,
         Err(error) => return refused(None, error),
     };
-    let estimates = exact(subject, &subject.controls, subject.params.clone()).sum(|tape| {
-        let estimates = subject.estimates(tape)?;
-        subject.note_draws(tape).map(|()| estimates)
-    });
+    let estimates = exact(subject, &subject.controls, subject.layout.params.clone())
+        .panels(costs.panels)
+        .sum(|tape| {
+            let estimates = subject.estimates(tape)?;
+            subject.note_draws(tape).map(|()| estimates)
+        });
     let estimates = match estimates {
         Err(error) if !matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unsupported) => {
             return Err(error);
@@ -51,6 +56,7 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
         estimates.as_ref().ok().and_then(|found| found.sum.parts().get(index).copied())
     };
     let entries = subject
+        .layout
         .entries
         .iter()
         .enumerate()
@@ -64,8 +70,8 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
         Err(error) => {
             let agreed =
                 entries.iter().map(|entry| CheckedEntry { estimate: entry.truth, ..entry.clone() });
-            let is_sharp =
-                subject.findings(Method::Enumeration, agreed.collect()).verdict() == Verdict::Pass;
+            let is_sharp = subject.layout.findings(Method::Enumeration, agreed.collect()).verdict()
+                == Verdict::Pass;
             return refused(is_sharp.then_some(entries), error);
         }
     };
@@ -74,10 +80,10 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
         (_, false) => Method::Enumeration,
         (_, true) => Method::Quadrature,
     };
-    let findings = subject.findings(method, entries);
+    let findings = subject.layout.findings(method, entries);
     // With no label, the two sides integrate the same cost. If they differ, one has missed a spike.
     let has_missed = findings.entries[0].is_off() && subject.seen().labels.is_empty();
-    let is_open = findings.verdict() == Verdict::Inconclusive && !subject.coordinates.is_empty();
+    let is_open = findings.verdict() == Verdict::Inconclusive && !subject.layout.is_empty();
     match method {
         Method::Quadrature if is_open || has_missed => {
             declined(None, "the quadrature did not settle")
@@ -89,7 +95,7 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
 /// The exact differences, with no estimate beside them.
 pub(super) fn true_side<T: Float>(subject: &Subject<'_, T>) -> Result<Vec<CheckedEntry>> {
     let mut costs = Costs::new(subject)?;
-    subject.entries.iter().map(|entry| costs.derivative(entry, None)).collect()
+    subject.layout.entries.iter().map(|entry| costs.derivative(entry, None)).collect()
 }
 
 fn exact<'a, T: Float>(
@@ -102,35 +108,74 @@ fn exact<'a, T: Float>(
     exact.controls(controls.clone()).params(params)
 }
 
+struct MeanCost {
+    cost: Part,
+    runs: u64,
+    integrated: bool,
+}
+
+/// The sum is taken about `baseline`, so that errors in the weights do not multiply a large constant.
+fn mean_cost<T: Float>(
+    subject: &Subject<'_, T>,
+    params: Params<T>,
+    baseline: f64,
+    panels: usize,
+) -> Result<MeanCost> {
+    let exact = exact(subject, &subject.plain, params).panels(panels);
+    let means = exact.sum(|tape| tape.total_cost().map(|cost| vec![cost - baseline, cost]))?;
+    let cost = match *means.sum.parts() {
+        [rest, whole] if rest.size >= whole.size => whole,
+        [rest, whole] => Part { value: baseline + rest.value, error: rest.error, size: whole.size },
+        _ => Part::exact(f64::NAN),
+    };
+    Ok(MeanCost { cost, runs: means.runs, integrated: means.integrated })
+}
+
 /// The expected cost at the points near the parameters.
 struct Costs<'s, 'a, T: Float> {
     subject: &'s Subject<'a, T>,
     known: BTreeMap<Point, Part>,
     integrated: bool,
-}
-
-/// A derivative at one step.
-#[derive(Clone, Copy)]
-struct Rung {
-    difference: Difference,
-    /// The error that the costs' own errors can cause.
-    noise: f64,
+    baseline: f64,
+    /// How many panels quadrature starts from.
+    panels: usize,
 }
 
 impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
     fn new(subject: &'s Subject<'a, T>) -> Result<Self> {
-        let center = exact(subject, &subject.plain, subject.params.clone())
-            .sum(|t| Ok(vec![t.total_cost()?]))?;
-        let points = 6 * subject.entries.len() as u64;
-        let budget =
-            subject.settings.max_runs.saturating_mul(EXPECTATIONS << subject.settings.order);
-        if center.runs.saturating_mul(points) > budget && !subject.is_deterministic() {
-            let message =
-                format!("{points} expectations of {} runs each would take too long", center.runs);
-            return Err(Error::new(ErrorKind::Limit, message));
+        let settings = subject.settings;
+        let typical = subject.cost()(0, &Point::default())?;
+        // In `f32`, rounding would drown the rest.
+        let baseline = if typical.is_finite() && size_of::<T>() == 8 { typical } else { 0.0 };
+        let center = |panels| mean_cost(subject, subject.layout.params.clone(), baseline, panels);
+        let too_large = |message: String| Err(Error::new(ErrorKind::Limit, message));
+        let (mut panels, mut found) = (FIRST_PANELS, center(FIRST_PANELS)?);
+        // Quadrature cannot refine a spike that falls between its nodes, so a denser rule looks for one.
+        let dense = MOST_PANELS.min(settings.max_runs / found.runs.max(1)) as usize;
+        if found.integrated && dense > panels {
+            let truth = center(dense)?.cost;
+            if truth.size == 0.0 {
+                return too_large("the cost is 0 wherever quadrature looked".into());
+            }
+            let has_missed = |own: Part| {
+                let rounding = 1e3 * epsilon::<T>() * truth.size;
+                (own.value - truth.value).abs() > 4.0 * (own.error + truth.error) + rounding
+            };
+            while panels < dense && has_missed(found.cost) {
+                panels = dense.min(4 * panels);
+                found = center(panels)?;
+            }
         }
-        let known = center.sum.parts().iter().map(|&part| (Point::default(), part)).collect();
-        Ok(Self { subject, known, integrated: center.integrated })
+        let points = 6 * subject.layout.entries.len() as u64;
+        let budget = settings.max_runs.saturating_mul(EXPECTATIONS << settings.order);
+        if found.runs.saturating_mul(points) > budget && !subject.is_deterministic() {
+            let runs = found.runs;
+            return too_large(format!(
+                "{points} expectations of {runs} runs each would take too long"
+            ));
+        }
+        let known = BTreeMap::from([(Point::default(), found.cost)]);
+        Ok(Self { subject, known, integrated: found.integrated, baseline, panels })
     }
 
     /// It is NaN outside the parameters' domain.
@@ -138,87 +183,33 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
         if let Some(&known) = self.known.get(point) {
             return Ok(known);
         }
-        let mut params = self.subject.params.clone();
-        self.subject.shift(&mut params, point, 1.0);
-        let exact = exact(self.subject, &self.subject.plain, params);
-        let cost = match exact.sum(|tape| Ok(vec![tape.total_cost()?])) {
+        let mut params = self.subject.layout.params.clone();
+        self.subject.layout.shift(&mut params, point, 1.0);
+        let cost = match mean_cost(self.subject, params, self.baseline, self.panels) {
             Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
-            cost => cost.ok().and_then(|cost| cost.sum.parts().first().copied()),
+            Err(_) => Part::exact(f64::NAN),
+            Ok(found) => found.cost,
         };
-        let cost = cost.unwrap_or(Part { value: f64::NAN, ..Part::default() });
         self.known.insert(point.clone(), cost);
         Ok(cost)
     }
 
-    fn rung(&mut self, entry: &[usize], halvings: i32) -> Result<Rung> {
-        let (coordinates, center) = (&self.subject.coordinates, self.at(&Point::default())?);
-        // This step balances an error of order h⁴ against noise of order 1/h².
-        let precision = epsilon::<T>().max(if self.integrated { 1e-11 } else { 0.0 });
-        let step = |i: usize| {
-            first_step(&coordinates[i], precision.powf(1.0 / 6.0)) * 0.5_f64.powi(halvings)
-        };
-        // Rounding a parameter moves the cost by this many times what one step does.
-        let leverage =
-            entry.iter().map(|&i| coordinates[i].value.abs() / step(i)).fold(0.0, f64::max);
-        let (mut quotients, mut noise) = ([0.0; 4], 0.0);
-        for (quotient, terms) in quotients.iter_mut().zip(stencil(entry, step)) {
-            for (point, weight) in terms {
-                let cost = self.at(&point)?;
-                let rounding =
-                    epsilon::<T>() * (cost.size + leverage * (cost.value - center.value).abs());
-                *quotient += weight * cost.value;
-                noise += weight.abs() * (cost.error + 2.0 * rounding);
-            }
-        }
-        Ok(Rung { difference: Difference::of(quotients), noise })
-    }
-
-    /// Halves the step until a sharp difference agrees with `estimate`, or noise takes over. So a
-    /// failure means that no step agrees.
+    /// The true side of one entry, which does not depend on the `estimate` that is put beside it.
     fn derivative(&mut self, entry: &[usize], estimate: Option<Part>) -> Result<CheckedEntry> {
-        let subject = self.subject;
-        let (tolerance, floor) = subject.tolerances(false);
-        let own = estimate.unwrap_or_default();
-        let own_error = own.error + 16.0 * epsilon::<T>() * own.size;
-        let mut best = subject.entry(entry, own.value, f64::NAN, f64::INFINITY);
-        if !own.value.is_finite() || !self.at(&Point::default())?.value.is_finite() {
-            return Ok(best);
+        let (layout, own) = (&self.subject.layout, estimate.unwrap_or_default());
+        let unknown = layout.entry(entry, own.value, f64::NAN, f64::INFINITY);
+        let center = self.at(&Point::default())?;
+        if layout.is_pinned(entry) || !own.value.is_finite() || !center.value.is_finite() {
+            return Ok(unknown);
         }
-        let sizes = entry.iter().map(|&i| subject.coordinates[i].value.abs());
-        let smallest = sizes.filter(|&size| size > 0.0).fold(1.0, f64::min);
-        let (mut coarse, mut least) = (self.rung(entry, 0)?, f64::INFINITY);
-        for halvings in 1..=MOST_HALVINGS - smallest.log2().max(-200.0) as i32 {
-            let fine = self.rung(entry, halvings)?;
-            let (now, before) = (fine.difference, std::mem::replace(&mut coarse, fine).difference);
-            let error = 2.0 * ((now.value - before.value).abs() + (now.kink - before.kink).abs())
-                + fine.noise;
-            let width = error + now.kink.abs();
-            let mut found = subject.entry(entry, own.value, now.value, error + own_error);
-            // A gap that shrinks with the step, or drowns in noise, is no kink.
-            let gap =
-                if now.kink.abs() > 10.0 * error { &mut found.kink } else { &mut found.margin };
-            *gap += now.kink.abs();
-            let goal = (tolerance * now.value.abs()).max(floor) / 50.0;
-            if width <= goal && (estimate.is_none() || !found.is_off()) {
-                return Ok(found);
-            }
-            // A step that is far too wide can look sharp, as it does on a sine. A finer one that
-            // contradicts it and agrees with the estimate overrules it.
-            let contradicts = (found.truth - best.truth).abs() > width + best.margin + best.kink;
-            let blur = found.margin + found.kink * tolerance / 5.0;
-            if blur < least || contradicts && estimate.is_some() && best.is_off() && !found.is_off()
-            {
-                (best, least) = (found, blur);
-            }
-            let dispute = if estimate.is_some() {
-                (best.estimate - best.truth).abs() - best.kink
-            } else {
-                0.0
-            };
-            if fine.noise > least.max(goal).max(dispute) {
-                break;
-            }
-        }
-        Ok(best)
+        let Descent { best, rivals } =
+            Ladder::new(layout, entry, |point| self.at(point)).descend()?;
+        let Some(best) = best else { return Ok(unknown) };
+        let margin = best.error + own.error + 16.0 * epsilon::<T>() * own.size;
+        let found =
+            CheckedEntry { kink: best.kink, ..layout.entry(entry, own.value, best.value, margin) };
+        let has_support =
+            rivals.iter().any(|rival| (rival.value - own.value).abs() <= rival.width());
+        Ok(if has_support && estimate.is_some() { found.excused() } else { found })
     }
 }

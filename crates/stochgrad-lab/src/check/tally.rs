@@ -42,12 +42,31 @@ impl Tally {
         self.high.max(-self.low)
     }
 
+    /// For numbers that are not negative, about how many of them make up the sum.
+    pub fn events(&self) -> f64 {
+        if self.high > 0.0 { self.count * self.mean / self.high } else { 0.0 }
+    }
+
+    /// Whether all but about this many of the numbers are the same.
+    pub fn is_sparse(&self, events: f64) -> bool {
+        let from_an_end = (self.mean - self.low).min(self.high - self.mean);
+        self.count * from_an_end <= events * self.range()
+    }
+
+    pub fn standard_error(&self) -> f64 {
+        (self.squares / (self.count - 1.0) / self.count).sqrt()
+    }
+
     /// Bernstein's bound: `z` standard errors, and a term for the skew that rare large values bring.
     pub fn margin(&self, z: f64) -> f64 {
         if self.count < 2.0 {
             return f64::INFINITY;
         }
-        z * (self.squares / (self.count - 1.0) / self.count).sqrt()
-            + z * z * self.range() / (3.0 * self.count)
+        z * self.standard_error() + z * z * self.range() / (3.0 * self.count)
+    }
+
+    /// The least that the size of the true mean can be.
+    pub fn beyond_noise(&self, z: f64) -> f64 {
+        (self.mean.abs() - self.margin(z)).max(0.0)
     }
 }

@@ -18,13 +18,14 @@ impl<M: Fn(&Tape) -> Result<()> + Sync> Check<M> {
     /// How many replicates were sampled, if any, and the differences, each parameter's in its own order.
     pub(crate) fn true_gradient(mut self) -> Result<(u64, Vec<Slope>)> {
         // A verdict can be had from fewer draws than a sharp true side can.
-        self.settings.first_look = self.settings.max_draws.div_ceil(2);
+        self.settings.least_draws = self.settings.max_draws.div_ceil(2);
         let (subject, findings) = super::examine_by(&self.model, &self.settings, true_side)?;
         let slope = |(entry, found): (&Vec<usize>, &CheckedEntry)| {
-            let param = subject.coordinates[*entry.first()?].name.clone();
+            let param = subject.layout.coordinates[*entry.first()?].name.clone();
             Some(Slope { param, value: found.truth, error: found.truth_error })
         };
-        let slopes = subject.entries.iter().zip(&findings.entries).filter_map(slope).collect();
+        let slopes =
+            subject.layout.entries.iter().zip(&findings.entries).filter_map(slope).collect();
         Ok((findings.draws, slopes))
     }
 }
@@ -33,7 +34,7 @@ fn true_side(subject: &Subject<'_, f64>) -> Result<Findings> {
     let is_sharp = |entry: &CheckedEntry| entry.margin <= 1e-4 * entry.truth.abs().max(1.0);
     match summed::true_side(subject) {
         Ok(entries) if subject.is_deterministic() || entries.iter().all(is_sharp) => {
-            Ok(subject.findings(Method::Enumeration, entries))
+            Ok(subject.layout.findings(Method::Enumeration, entries))
         }
         _ => sampled::compare(subject, None),
     }

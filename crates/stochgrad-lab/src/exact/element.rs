@@ -5,7 +5,7 @@ use stochgrad::inspect::{DrawRecord, Marginal};
 use stochgrad::{Error, ErrorKind, Result};
 
 use super::Sum;
-use super::quadrature::integrate;
+use super::quadrature::{FIRST_PANELS, integrate};
 
 /// Tails are cut where the mass, or the density on an [`Axis`], falls below this.
 pub(super) const NEGLIGIBLE: f64 = 1e-25;
@@ -99,11 +99,17 @@ impl<'a> Axis<'a> {
         Ok([side(-1.0)?, side(1.0)?])
     }
 
+    /// The gap between neighbouring numbers near the centre, in units of `t`. No integral is sharper.
+    pub fn spacing(&self) -> f64 {
+        let (x, slope) = self.at(0.0);
+        f64::EPSILON * x.abs() / slope
+    }
+
     /// The probability that `t` lies in `range`.
     pub fn mass(&self, range: [f64; 2], precision: f64) -> Result<f64> {
         let density = |(_, density)| Sum::of(vec![density]);
         let mut densities = |ts: &[f64]| Ok(self.points(ts)?.into_iter().map(density).collect());
-        Ok(integrate(range, precision, &mut densities)?.parts()[0].value)
+        Ok(integrate(range, FIRST_PANELS, precision, &mut densities)?.parts()[0].value)
     }
 
     /// Values that cut the bulk of the density into cells, each with the mass from the first to it.

@@ -10,6 +10,7 @@ use std::fmt;
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
 pub(crate) use element::{Axis, Element};
+pub(crate) use quadrature::FIRST_PANELS;
 pub(crate) use sum::Part;
 use sum::Sum;
 use walk::{Means, Walk};
@@ -48,6 +49,7 @@ pub struct Exact<M, T: Float = f64> {
     seed: u64,
     max_runs: u64,
     tolerance: f64,
+    panels: usize,
 }
 
 impl<M: Fn(&Tape) -> Result<()>> Exact<M> {
@@ -67,6 +69,7 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
             seed: 0,
             max_runs: 200_000,
             tolerance: 1e-7_f64.max(1e3 * epsilon::<T>()),
+            panels: FIRST_PANELS,
         }
     }
 
@@ -101,6 +104,11 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
         Self { tolerance, ..self }
     }
 
+    /// Starts the outermost integral from this many panels. More of them find narrower spikes.
+    pub(crate) fn panels(self, panels: usize) -> Self {
+        Self { panels, ..self }
+    }
+
     /// The mean of each number that `measure` returns, when it is called after the model. It is also
     /// called on some runs that are thrown away.
     ///
@@ -130,7 +138,8 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
         let mut tape = Tape::seeded(self.seed);
         tape.params_mut().clone_from(&self.params);
         let precision = (self.tolerance / 1e3).max(16.0 * epsilon::<T>());
-        Walk::new(&self.model, &measure, tape, self.max_runs, precision).all(&self.controls)
+        Walk::new(&self.model, &measure, tape, self.max_runs, precision, self.panels)
+            .all(&self.controls)
     }
 }
 

@@ -10,8 +10,8 @@ use stochgrad::Result;
 use super::Sum;
 
 const DEGREE: usize = 24;
-const FIRST_PANELS: usize = 4;
-const MOST_PANELS: usize = 600;
+pub(crate) const FIRST_PANELS: usize = 4;
+const MOST_HALVINGS: usize = 596;
 
 type Row = [f64; DEGREE + 1];
 
@@ -68,11 +68,12 @@ impl Panel {
 /// Halves the worst panel until each part has the relative error `precision`, or no longer gains.
 pub(super) fn integrate(
     range: [f64; 2],
+    first_panels: usize,
     precision: f64,
     integrand: &mut Integrand<'_>,
 ) -> Result<Sum> {
-    let edge = |i: usize| range[0] + (range[1] - range[0]) * i as f64 / FIRST_PANELS as f64;
-    let first = (0..FIRST_PANELS).map(|i| Panel::new([edge(i), edge(i + 1)], integrand));
+    let edge = |i: usize| range[0] + (range[1] - range[0]) * i as f64 / first_panels as f64;
+    let first = (0..first_panels).map(|i| Panel::new([edge(i), edge(i + 1)], integrand));
     let mut panels = first.collect::<Result<Vec<_>>>()?;
     loop {
         let mut total = Sum::default();
@@ -89,7 +90,9 @@ pub(super) fn integrate(
                 .fold(0.0, f64::max)
         };
         let excesses: Vec<f64> = panels.iter().map(excess).collect();
-        if excesses.iter().sum::<f64>() <= 1.0 || panels.len() >= MOST_PANELS || !total.is_finite()
+        if excesses.iter().sum::<f64>() <= 1.0
+            || panels.len() >= first_panels + MOST_HALVINGS
+            || !total.is_finite()
         {
             for panel in &panels {
                 total

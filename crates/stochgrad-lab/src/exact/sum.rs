@@ -12,15 +12,20 @@ pub(crate) struct Part {
     pub error: f64,
 }
 
+impl Part {
+    /// One number, with no error but its rounding.
+    pub fn exact(value: f64) -> Self {
+        Self { value, size: value.abs(), error: 0.0 }
+    }
+}
+
 /// Several means over the same outcomes. With no parts, it is zero.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sum(Vec<Part>);
 
 impl Sum {
     pub fn of(values: Vec<f64>) -> Self {
-        Self(
-            values.into_iter().map(|value| Part { value, size: value.abs(), error: 0.0 }).collect(),
-        )
+        Self(values.into_iter().map(Part::exact).collect())
     }
 
     pub fn parts(&self) -> &[Part] {

@@ -6,7 +6,7 @@ use stochgrad::{Controls, Error, ErrorKind, Float, Result, Tape, Tensor};
 
 use super::Sum;
 use super::element::{Axis, Element, NEGLIGIBLE};
-use super::quadrature::integrate;
+use super::quadrature::{FIRST_PANELS, integrate};
 
 const MOST_CONTINUOUS: usize = 2;
 /// The most elements that one outcome fixes, which bounds the depth of recursion.
@@ -23,6 +23,8 @@ pub(super) struct Walk<'a, T: Float> {
     runs: u64,
     max_runs: u64,
     precision: f64,
+    /// The first panels of the outermost integral.
+    panels: usize,
     integrated: bool,
 }
 
@@ -64,8 +66,9 @@ impl<'a, T: Float> Walk<'a, T> {
         tape: Tape<T>,
         max_runs: u64,
         precision: f64,
+        panels: usize,
     ) -> Self {
-        Self { model, measure, tape, runs: 0, max_runs, precision, integrated: false }
+        Self { model, measure, tape, runs: 0, max_runs, precision, panels, integrated: false }
     }
 
     pub fn all(mut self, controls: &Controls) -> Result<Means> {
@@ -196,7 +199,9 @@ impl<'a, T: Float> Walk<'a, T> {
         self.integrated = true;
         let path = Path { continuous: path.continuous + 1, ..path };
         let axis = Axis::new(site.elements[index], path.depth as u64, |x| T::from_f64(x).to_f64())?;
-        let (range, precision) = (axis.range()?, self.precision);
+        let range = axis.range()?;
+        let precision = self.precision.max(16.0 * axis.spacing());
+        let panels = if path.continuous == 1 { self.panels } else { FIRST_PANELS };
         let mut integrand = |ts: &[f64]| {
             let term = |(x, density): (f64, f64)| {
                 let mut term = Sum::default();
@@ -213,7 +218,7 @@ impl<'a, T: Float> Walk<'a, T> {
             };
             axis.points(ts)?.into_iter().map(term).collect::<Result<Vec<_>>>()
         };
-        let mut sum = integrate(range, precision, &mut integrand)?;
+        let mut sum = integrate(range, panels, precision, &mut integrand)?;
         // The integrand at the two cuts stands for the tails beyond them.
         for end in integrand(&range)? {
             sum.parts_mut()
