@@ -14,7 +14,6 @@ mod misuse;
 mod numerics;
 mod optimizers;
 mod ordinary;
-mod program;
 mod refusals;
 mod replays;
 mod rules;

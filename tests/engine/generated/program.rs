@@ -6,22 +6,24 @@
 use proptest::prelude::*;
 use stochgrad::prelude::*;
 
+use super::continuous::{Continuous, Sources, chains};
 use crate::families::unbiased_estimators;
 
 /// The values of the two parameters.
 pub const A: f64 = 0.37;
 pub const B: f64 = -0.61;
 
-/// The most coins that one run flips, and the same once it has drawn its one normal.
+/// The most coins that one run flips, and the same once it has made its one continuous draw.
 const MOST_BITS: usize = 6;
-const MOST_BITS_WITH_NORMAL: usize = 2;
+const MOST_BITS_WITH_REAL: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Coins,
     Index,
     OneHot,
-    Normal,
+    /// The one continuous draw.
+    Real,
     Smooth,
     Rough,
     Axis,
@@ -42,6 +44,9 @@ pub struct Program {
     pub steps: Vec<Step>,
     /// Whether sites take any unbiased estimator, rather than only those that serve every order.
     pub any_estimator: bool,
+    pub continuous: Continuous,
+    /// Whether the transforms are written out in ops, after a draw of the family itself.
+    pub by_hand: bool,
 }
 
 pub fn programs(any_estimator: bool) -> impl Strategy<Value = Program> {
@@ -49,48 +54,78 @@ pub fn programs(any_estimator: bool) -> impl Strategy<Value = Program> {
     let step = |action: BoxedStrategy<Action>| {
         (action, prop_oneof![3 => Just(0), 2 => 0..6usize], 0..8usize, 0..10_000usize)
     };
-    let first =
-        prop_oneof![9 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Normal)];
+    let first = prop_oneof![9 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Real)];
     let later = prop_oneof![
-        4 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Normal), 4 => Just(Smooth), 3 => Just(Rough),
+        4 => Just(Coins), 1 => Just(Index), 1 => Just(OneHot), 1 => Just(Real), 4 => Just(Smooth), 3 => Just(Rough),
         10 => Just(Axis), 9 => Just(Binary), 5 => Just(Cost), 2 => Just(Baseline), 2 => Just(Branch), 1 => Just(Echo),
     ];
     (step(first.boxed()), prop::collection::vec(step(later.boxed()), 2..12)).prop_map(
-        move |(first, later)| Program { steps: [vec![first], later].concat(), any_estimator },
+        move |(first, later)| Program {
+            steps: [vec![first], later].concat(),
+            any_estimator,
+            continuous: Continuous::default(),
+            by_hand: false,
+        },
     )
 }
 
-/// Numbers with no pattern, so that no two paths cancel and no comparison ties.
-fn scatter<'t>(t: &'t Tape, shape: &[usize], salt: usize) -> Result<Var<'t>> {
-    Ok(t.constant(Tensor::from_fn(shape, |i| ((i * 7 + salt % 97) as f64 * 1.37 + 0.4).sin())?))
+/// Graphs that make a transformed draw early on, and whose costs may hold its `log_prob`.
+pub fn transformed_programs(any_estimator: bool) -> impl Strategy<Value = Program> {
+    (programs(any_estimator), chains(), 0..2usize).prop_map(|(mut program, continuous, place)| {
+        program.steps[place].0 = Action::Real;
+        Program { continuous, ..program }
+    })
 }
 
-struct Run<'t> {
-    t: &'t Tape,
-    any_estimator: bool,
-    vars: Vec<Var<'t>>,
-    /// The draws that have no baseline yet.
-    draws: Vec<Var<'t>>,
+/// Graphs of every kind.
+pub fn all_programs() -> impl Strategy<Value = Program> {
+    prop_oneof![
+        programs(false),
+        programs(true),
+        transformed_programs(false),
+        transformed_programs(true)
+    ]
+}
+
+/// Numbers with no pattern, so that no two paths cancel and no comparison ties.
+fn scatter<'t, T: Float>(t: &'t Tape<T>, shape: &[usize], salt: usize) -> Result<Var<'t, T>> {
+    Ok(t.constant(Tensor::from_fn(shape, |i| {
+        T::from_f64(((i * 7 + salt % 97) as f64 * 1.37 + 0.4).sin())
+    })?))
+}
+
+struct Run<'p, 't, T: Float> {
+    t: &'t Tape<T>,
+    program: &'p Program,
+    vars: Vec<Var<'t, T>>,
+    draws: Vec<Var<'t, T>>,
+    without_baseline: Vec<Var<'t, T>>,
     bits: usize,
-    has_normal: bool,
+    has_real: bool,
 }
 
 impl Program {
-    pub fn run(&self, t: &Tape) -> Result<()> {
+    pub fn run<T: Float>(&self, t: &Tape<T>) -> Result<()> {
+        self.draws(t).map(drop)
+    }
+
+    /// Runs the graph, and gives what it drew.
+    pub fn draws<'t, T: Float>(&self, t: &'t Tape<T>) -> Result<Vec<Var<'t, T>>> {
         let vars = vec![t.param("a", A), t.param("b", B)];
         let mut run = Run {
             t,
-            any_estimator: self.any_estimator,
+            program: self,
             vars,
             draws: Vec::new(),
+            without_baseline: Vec::new(),
             bits: 0,
-            has_normal: false,
+            has_real: false,
         };
         let mut steps = self.steps.iter();
         while let Some(&(action, x, y, k)) = steps.next() {
             let [x, y] = [x, y].map(|back| run.vars[run.vars.len() - 1 - back % run.vars.len()]);
             if action == Action::Branch {
-                if (x * scatter(t, &x.shape()?, k)?).sum().gt(0.0731).item()? == 1.0 {
+                if (x * scatter(t, &x.shape()?, k)?).sum().gt(0.0731).item()?.to_f64() == 1.0 {
                     steps.nth(k % 3);
                 }
             } else if let Some(var) = run.step(action, x, y, k)? {
@@ -98,22 +133,23 @@ impl Program {
                 run.vars.push(var);
             }
         }
-        run.step(Action::Cost, run.vars[run.vars.len() - 1], run.vars[0], 0).map(drop)
+        run.step(Action::Cost, run.vars[run.vars.len() - 1], run.vars[0], 0)?;
+        Ok(run.draws)
     }
 }
 
-impl<'t> Run<'t> {
+impl<'t, T: Float> Run<'_, 't, T> {
     fn step(
         &mut self,
         action: Action,
-        x: Var<'t>,
-        y: Var<'t>,
+        x: Var<'t, T>,
+        y: Var<'t, T>,
         k: usize,
-    ) -> Result<Option<Var<'t>>> {
+    ) -> Result<Option<Var<'t, T>>> {
         let (t, shape) = (self.t, x.shape()?);
         let weights = scatter(t, &shape, k)?;
         Ok(Some(match action {
-            Action::Coins | Action::Index | Action::OneHot | Action::Normal => {
+            Action::Coins | Action::Index | Action::OneHot | Action::Real => {
                 return self.sample(action, x, k);
             }
             Action::Smooth => {
@@ -151,7 +187,7 @@ impl<'t> Run<'t> {
                 return Ok(None);
             }
             Action::Baseline => {
-                if let Some(draw) = self.draws.pop() {
+                if let Some(draw) = self.without_baseline.pop() {
                     t.baseline(draw, if k.is_multiple_of(2) { t.constant(1.3) } else { y.mean() });
                 }
                 return Ok(None);
@@ -161,16 +197,15 @@ impl<'t> Run<'t> {
         }))
     }
 
-    fn sample(&mut self, action: Action, x: Var<'t>, k: usize) -> Result<Option<Var<'t>>> {
+    fn sample(&mut self, action: Action, x: Var<'t, T>, k: usize) -> Result<Option<Var<'t, T>>> {
         let t = self.t;
-        let most = if self.has_normal { MOST_BITS_WITH_NORMAL } else { MOST_BITS };
-        let is_normal =
-            action == Action::Normal && !self.has_normal && self.bits <= MOST_BITS_WITH_NORMAL;
-        let Some(room) = (most - self.bits).checked_ilog2().or(is_normal.then_some(0)) else {
+        let most = if self.has_real { MOST_BITS_WITH_REAL } else { MOST_BITS };
+        let is_real = action == Action::Real && !self.has_real && self.bits <= MOST_BITS_WITH_REAL;
+        let Some(room) = (most - self.bits).checked_ilog2().or(is_real.then_some(0)) else {
             return Ok(None);
         };
         let is_categorical = matches!(action, Action::Index | Action::OneHot);
-        let batch_rank = if is_normal { 0 } else { [0, 1, 1, 2, 2][k % 5].min(room as usize) };
+        let batch_rank = if is_real { 0 } else { [0, 1, 1, 2, 2][k % 5].min(room as usize) };
         let shape = vec![2; batch_rank + usize::from(is_categorical)];
         let mut x = x.tanh();
         while x.shape()?.len() > shape.len() {
@@ -178,32 +213,49 @@ impl<'t> Run<'t> {
         }
         let p =
             x + self.vars[0] * scatter(t, &shape, k)? + self.vars[1] * scatter(t, &shape, k + 1)?;
+        let Program { continuous, by_hand, .. } = self.program;
+        let from = Sources { t, params: [self.vars[0], self.vars[1]], location: p, upstream: x };
         let dist = match action {
-            _ if is_normal => Normal::new(p, 0.5 + 0.5 * self.vars[1].sigmoid()),
+            _ if is_real && *by_hand => continuous.base(&from),
+            _ if is_real => continuous.dist(&from),
             Action::Index => Categorical::logits(p),
             Action::OneHot => OneHotCategorical::logits(p),
             _ if k.is_multiple_of(7) => Bernoulli::probs(0.1 + 0.8 * p.sigmoid()),
             _ => Bernoulli::logits(p),
         };
-        (self.bits, self.has_normal) =
-            (self.bits + (usize::from(!is_normal) << batch_rank), self.has_normal || is_normal);
+        (self.bits, self.has_real) =
+            (self.bits + (usize::from(!is_real) << batch_rank), self.has_real || is_real);
         let name = ["u", "v"][k / 5 % 2];
         let estimators = unbiased_estimators(0.5);
         let draw = match k / 10 % 8 {
-            _ if self.any_estimator && !k.is_multiple_of(4) => {
+            _ if self.program.any_estimator && !k.is_multiple_of(4) => {
                 t.sample_with(name, dist, estimators[4 + k / 10 % (estimators.len() - 4)].clone())
             }
             0 | 1 => t.sample_with(name, dist, Score),
             2 => t.sample_with(name, dist, Score.baseline(0.9)),
-            3 if is_normal => t.sample_with(name, dist, Pathwise),
+            3 if is_real => t.sample_with(name, dist, Pathwise),
             _ => t.sample(name, dist),
         };
         self.draws.push(draw);
+        self.without_baseline.push(draw);
+        if !(is_real && continuous.is_transformed()) {
+            return Ok(Some(draw));
+        }
+        // The distribution is made again, since a chain that is sure to be the same must do as well.
+        let [draw, log_prob] = match by_hand {
+            true => continuous.by_hand(&from, draw),
+            false => [draw, continuous.dist(&from).log_prob(draw)],
+        };
+        if k.is_multiple_of(3) {
+            self.vars.push(0.3 * log_prob);
+        } else {
+            t.cost(log_prob * (1.0 + draw.sin()) / 4.0);
+        }
         Ok(Some(draw))
     }
 
     /// Every op that moves or mixes an axis.
-    fn along_an_axis(&self, x: Var<'t>, y: Var<'t>, k: usize) -> Result<Var<'t>> {
+    fn along_an_axis(&self, x: Var<'t, T>, y: Var<'t, T>, k: usize) -> Result<Var<'t, T>> {
         let (t, shape) = (self.t, x.shape()?);
         let rank = shape.len();
         if rank == 0 {
@@ -238,7 +290,7 @@ impl<'t> Run<'t> {
             23 => x / (1.0 + tilted.norm()),
             24 => x.log_mean_exp(
                 axis,
-                if self.any_estimator {
+                if self.program.any_estimator {
                     [Weighting::Dreg, Weighting::Vimco][k / 64 % 2]
                 } else {
                     Weighting::Plain

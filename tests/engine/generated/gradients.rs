@@ -1,43 +1,20 @@
-//! Every generated graph is right or refused, and most are accepted. `GRAPHS=20000` runs more of them.
-
-use std::cell::Cell;
+//! Every generated graph is right or refused, and most are accepted.
 
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
 use stochgrad_lab::{Check, Exact, Verdict};
 
+use super::program::{A, Action, B, Program, programs, transformed_programs};
+use super::share_of;
 use crate::common::*;
-use crate::program::{A, Action, B, Program, programs};
-
-/// Runs `test` on `usual` graphs, or as many as `GRAPHS` says, and gives the share that it counted.
-fn share_of(
-    usual: u32,
-    any_estimator: bool,
-    test: impl Fn(&Program) -> Result<bool, TestCaseError>,
-) -> f64 {
-    let cases = std::env::var("GRAPHS").map_or(usual, |cases| cases.parse().unwrap());
-    let config = ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 60,
-        ..Default::default()
-    };
-    let counted = Cell::new(0);
-    let run = |program: Program| Ok(counted.set(counted.get() + u32::from(test(&program)?)));
-    TestRunner::new(config).run(&programs(any_estimator), run).unwrap();
-    println!("{} of {cases} graphs counted", counted.get());
-    f64::from(counted.get()) / f64::from(cases)
-}
 
 /// The exact mean of the estimate along one direction, at each order up to `order`, beside differences
 /// of the exact expected cost. It is a screen, many times quicker than a whole check.
 fn agrees_along_a_line(program: &Program, order: usize) -> Result<bool> {
     const DIRECTION: [f64; 2] = [0.8, 0.6];
-    let has_normal = program.steps.iter().any(|step| step.0 == Action::Normal);
-    let (h, tolerance) = if has_normal { (0.02, 2e-3) } else { (2e-4, 1e-5) };
+    let has_real = program.steps.iter().any(|step| step.0 == Action::Real);
+    let (h, tolerance) = if has_real { (0.02, 2e-3) } else { (2e-4, 1e-5) };
     let exact = || Exact::new(|t: &Tape| program.run(t)).tolerance(1e-6).max_runs(2000);
     let along = |g: Vec<f64>| g[0] * DIRECTION[0] + g[1] * DIRECTION[1];
     let vector = Params::new().with("a", DIRECTION[0]).with("b", DIRECTION[1]);
@@ -79,7 +56,12 @@ fn passes(program: &Program, order: usize) -> Result<bool, TestCaseError> {
                 matches!(error.kind(), ErrorKind::Bias | ErrorKind::Unsupported),
                 "{error}"
             );
-            prop_assert!(error.location().file().ends_with("program.rs"), "{error}");
+            prop_assert!(
+                ["program.rs", "continuous.rs"]
+                    .iter()
+                    .any(|file| error.location().file().ends_with(file)),
+                "{error}"
+            );
             // What is refused at second order may still have a gradient.
             if order > 1 {
                 passes(program, 1)?;
@@ -91,12 +73,36 @@ fn passes(program: &Program, order: usize) -> Result<bool, TestCaseError> {
 
 #[test]
 fn gradients_and_hessians_are_right_or_refused() {
-    assert!(share_of(300, false, |program| passes(program, 2)) > 0.6);
+    assert!(share_of(300, programs(false), |program| passes(program, 2)) > 0.6);
 }
 
 #[test]
 fn mixed_estimators_are_right_or_refused() {
-    assert!(share_of(200, true, |program| passes(program, 1)) > 0.25);
+    assert!(share_of(200, programs(true), |program| passes(program, 1)) > 0.25);
+}
+
+#[test]
+fn transformed_draws_are_right_or_refused() {
+    assert!(share_of(40, transformed_programs(false), |program| passes(program, 2)) > 0.25);
+}
+
+#[test]
+fn transformed_draws_under_mixed_estimators_are_right_or_refused() {
+    assert!(share_of(60, transformed_programs(true), |program| passes(program, 1)) > 0.1);
+}
+
+/// A gradient is held against the expected cost, which is itself made of the draws and their `log_prob`.
+#[test]
+fn a_transformed_draw_and_its_log_prob_follow_the_change_of_variables() {
+    let agree = |program: &Program| {
+        let [found, expected] = [false, true].map(|by_hand| {
+            let t = Tape::new(3);
+            Program { by_hand, ..program.clone() }.run(&t).and_then(|()| t.total_cost())
+        });
+        assert_close(&[found?], &[expected?], 1e-9);
+        Ok(true)
+    };
+    share_of(1000, transformed_programs(false), agree);
 }
 
 #[test]
@@ -113,7 +119,8 @@ fn backward_is_the_gradient_of_the_surrogate() {
             assert_close(&found, &[direct[0], direct[1], t.total_cost().unwrap()], 1e-9);
             Ok(true)
         };
-        assert!(share_of(2000, any_estimator, agree) > 0.3);
+        assert!(share_of(2000, programs(any_estimator), agree) > 0.3);
+        assert!(share_of(300, transformed_programs(any_estimator), agree) > 0.15);
     }
 }
 
@@ -132,6 +139,7 @@ fn plans_and_lanes_agree_with_the_eager_tape() {
             let agreement = compare_plan(REPLICATES, &Controls::new(), &model);
             Ok(matches!(agreement, Agreement::SameNumbers | Agreement::SameError(_)))
         };
-        assert!(share_of(1000, any_estimator, agree) > 0.25);
+        assert!(share_of(1000, programs(any_estimator), agree) > 0.25);
+        assert!(share_of(200, transformed_programs(any_estimator), agree) > 0.1);
     }
 }
