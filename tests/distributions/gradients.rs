@@ -249,3 +249,13 @@ fn auto_scores_a_mixture_whose_weights_get_a_gradient() -> Result<()> {
     assert!(t.explain()?.sites()[0].is_open());
     Ok(())
 }
+
+#[test]
+fn a_mixture_keeps_its_path_if_an_earlier_site_needs_it() -> Result<()> {
+    let t = Tape::new(0);
+    let b = t.sample_with("b", Bernoulli::logits(t.param("l", 0.0)), StraightThrough);
+    let (logits, one) = (t.param("logits", [0.0, 0.0]), t.constant([1.0, 1.0]));
+    t.cost(t.sample("x", NormalMixture::new(logits, b * one, one)));
+    assert_eq!(t.explain()?.sites()[1].estimator(), "Pathwise");
+    Ok(())
+}

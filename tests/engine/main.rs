@@ -3,12 +3,15 @@
 // `Ok(t.cost(x))` keeps a small model to one line.
 #![allow(clippy::unit_arg)]
 
+mod architecture;
 mod axes;
 mod common;
 mod credit;
 mod exact_answers;
 mod families;
 mod generated;
+mod growth;
+mod hosting;
 mod labels;
 mod misuse;
 mod numerics;

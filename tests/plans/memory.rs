@@ -1,4 +1,4 @@
-//! A warm plan allocates nothing.
+//! A warm plan allocates nothing, and a warm tape of scalars only its result.
 
 #![allow(unsafe_code)]
 
@@ -76,5 +76,28 @@ fn reshaping_a_parameter_allocates_nothing() -> Result<()> {
 fn lanes_allocate_nothing() -> Result<()> {
     let mut plan = Tape::new(0).plan(chain)?;
     assert_warms_up(|| plan.run_many(0..1000, |_| ()));
+    Ok(())
+}
+
+#[test]
+fn an_eager_walk_allocates_only_its_result() -> Result<()> {
+    let mut t = Tape::new(0);
+    let mut walk = |replicate| {
+        t.reset_to(replicate);
+        let (coin, mut steps) = (Bernoulli::logits(t.param("a", 2.0)), 0.0);
+        while t.sample("z", coin).item()? == 1.0 {
+            steps += 1.0;
+        }
+        t.cost(steps * steps);
+        t.backward()
+    };
+    (0..100).try_for_each(|replicate| walk(replicate).map(drop))?;
+    for replicate in 0..100 {
+        REQUESTS.set(0);
+        let gradients = walk(replicate)?;
+        let requests = REQUESTS.replace(0);
+        let _copy = gradients.clone();
+        assert_eq!(requests, REQUESTS.get());
+    }
     Ok(())
 }

@@ -100,6 +100,17 @@ proptest! {
     }
 
     #[test]
+    fn adding_to_a_slice_is_its_transpose(shape in shapes(1), [axis, a, b]: [usize; 3]) {
+        let (axis, x) = (axis % shape.len(), whole::<f64>(&shape, 1));
+        let [a, b] = [a, b].map(|end| end % (shape[axis] + 1));
+        let slice = kernel::slice(&x, axis, a.min(b), a.max(b))?;
+        let (part, before) = (whole(slice.shape(), 2), whole(&shape, 3));
+        let mut after = before.clone();
+        kernel::add_to_slice(&mut after, axis, a.min(b), &part)?;
+        prop_assert_eq!(dot(&after, &x) - dot(&before, &x), dot(&part, &slice));
+    }
+
+    #[test]
     fn along_hands_over_each_line_in_order(shape in shapes(1), axis: usize, len in 0..4usize) {
         let (axis, x) = (axis % shape.len(), whole::<f64>(&shape, 1));
         let y = kernel::along(&x, axis, len, &|line, out| {
@@ -112,7 +123,7 @@ proptest! {
     }
 
     #[test]
-    fn pick_looks_up_and_scatter_is_its_transpose(shape in shapes(0), bits: [u8; 2], axis: usize) {
+    fn pick_looks_up_and_adding_back_is_its_transpose(shape in shapes(0), bits: [u8; 2], axis: usize) {
         let [mut table_shape, index_shape] = bits.map(|bits| narrowed(&shape, bits));
         let shape = kernel::broadcast_shapes(&table_shape, &index_shape)?;
         let (axis, extra) = (axis % (table_shape.len() + 1), shape.len() - table_shape.len());
@@ -125,7 +136,8 @@ proptest! {
         });
         prop_assert_eq!(&kernel::pick(&table, axis, &index)?, &expected);
         let values = whole(&shape, 2);
-        let scattered = kernel::scatter(&values, axis, &index, &table_shape)?;
+        let mut scattered = Tensor::zeros(&table_shape)?;
+        kernel::add_to_picked(&mut scattered, axis, &index, &values)?;
         prop_assert_eq!(dot(&scattered, &table), dot(&values, &expected));
     }
 

@@ -114,7 +114,7 @@ fn errors_name_the_shapes_and_values() {
         ),
         (kernel::pick(&x, 1, &0.5.into()), "index = 0.5; expected"),
         (kernel::pick(&x, 1, &(-1.0).into()), "index = -1; expected"),
-        (kernel::scatter(&x, 1, &f64::NAN.into(), &[2, 5]), "index = NaN; expected"),
+        (kernel::pick(&x, 1, &f64::NAN.into()), "index = NaN; expected"),
     ] {
         let error = result.unwrap_err();
         assert!(error.message().starts_with(expected), "{error}");

@@ -1,4 +1,4 @@
-//! Estimators, one a file. Alias one to [`Tape::sample_with`](crate::Tape::sample_with).
+//! Estimators, one a file. Pass one to [`Tape::sample_with`](crate::Tape::sample_with).
 //!
 //! Each is written with [`Estimator`](crate::extend::Estimator) and [`Site`](crate::extend::Site)
 //! alone, as yours can be. Different sites of one model may use different estimators.
