@@ -28,7 +28,7 @@ pub(crate) use axes::AxisMap;
 pub(crate) use cover::{Cover, Span};
 pub(crate) use domain::{DomainCheck, element_name};
 pub(crate) use lowering::*;
-pub(crate) use names::{NameId, Names};
+pub(crate) use names::{Name, NameId, Names};
 pub(crate) use node::{Alias, Edge, Flags, Kind, NodeId, PointwiseId, SiteId};
 pub(crate) use nodes::{Graph, GraphLengths, Node, with_room};
 pub(crate) use noise::{Generator, Key, Random};

@@ -27,7 +27,7 @@ pub(super) fn resolve(core: &Core, lowering: &mut Lowering) -> Result<()> {
         may_close = may_close
             || !matches!(site.estimator.gate, Gate::Auto | Gate::Pathwise)
             || !has_path(site);
-        Decision { open: true, scored: false, reason, score: None }
+        Decision { open: site.auxiliary != Some(false), scored: false, reason, score: None }
     }));
     drop(recording);
     if may_close { find_reach(core, lowering) } else { Ok(()) }

@@ -139,7 +139,7 @@ pub(crate) const fn compile<O: Pointwise<N>, const N: usize>() -> PointwiseOp {
         undo: O::UNDO,
         passes: O::PASSES,
         nanos: O::NANOS,
-        number: |x| O::value(from_fn(|i| Num(x[i]))).0,
+        number: |a, b, c| O::value(from_fn(|i| Num([a, b, c][i]))).0,
         vjp_numbers: vjp_numbers::<O, N>,
         single: kernels::<O, f32, N>(),
         double: kernels::<O, f64, N>(),

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::products::TimesAdd;
 use super::program::{Action, Id, Program};
-use crate::graph::{Domain, Key, Precision, Random};
-use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Times};
+use crate::graph::{Domain, Generator, Key, Precision, Random};
+use crate::ops::{Add, Mul, MulAdd, Num, Pointwise, Sub, Tanh, Times};
 use crate::tape::MOST_INPUTS;
 
 type Register = u32;
@@ -18,11 +18,14 @@ enum Code {
     Times([Register; 2]),
     MulAdd([Register; 3]),
     TimesAdd([Register; 3]),
-    Value(fn(&[f64; MOST_INPUTS]) -> f64, [Register; MOST_INPUTS]),
+    Tanh(Register),
+    Value(fn(f64, f64, f64) -> f64, [Register; MOST_INPUTS]),
     Copy(Register),
     /// Rounds to `f32`.
     Round(Register),
+    Normal(Key),
     Noise(Box<(Random, Vec<Register>, Precision)>),
+    Finite(Register),
     Check(Box<Domain>, Register),
 }
 
@@ -43,12 +46,17 @@ impl Numbers {
                 Action::Map(op) if op == Times::OP => Code::Times([0, 1].map(x)),
                 Action::Map(op) if op == MulAdd::OP => Code::MulAdd([0, 1, 2].map(x)),
                 Action::Map(op) if op == TimesAdd::OP => Code::TimesAdd([0, 1, 2].map(x)),
+                Action::Map(op) if op == Tanh::OP => Code::Tanh(x(0)),
                 Action::Map(op) => Code::Value(op.number, std::array::from_fn(x)),
+                Action::Noise(Random { generator: Generator::Normal, key, mirrored: false }) => {
+                    Code::Normal(key)
+                }
                 Action::Noise(ref random) => Code::Noise(Box::new((
                     random.clone(),
                     (0..inputs.len()).map(x).collect(),
                     precision,
                 ))),
+                Action::Check(check) if check.domain == Domain::Real => Code::Finite(x(0)),
                 Action::Check(check) => Code::Check(Box::new(check.domain), x(0)),
                 _ => Code::Copy(x(0)),
             };
@@ -70,9 +78,12 @@ impl Numbers {
                 Code::Times(x) => Times::value(x.map(num)).0,
                 Code::MulAdd(x) => MulAdd::value(x.map(num)).0,
                 Code::TimesAdd(x) => TimesAdd::value(x.map(num)).0,
-                Code::Value(value, x) => value(&x.map(get)),
+                Code::Tanh(x) => Tanh::value([num(*x)]).0,
+                Code::Value(value, [a, b, c]) => value(get(*a), get(*b), get(*c)),
                 Code::Copy(x) => get(*x),
                 Code::Round(x) => f64::from(get(*x) as f32),
+                Code::Normal(key) => replicate.join(*key).stream(0, false).normal(),
+                Code::Finite(x) => get(*x).is_finite().then_some(0.0)?,
                 Code::Noise(noise) => {
                     let (random, inputs, precision) = &**noise;
                     let mut parameters = SmallVec::<[f64; 4]>::new();

@@ -40,6 +40,12 @@ pointwise! {
 }
 
 pointwise! {
+    /// A scalar can branch, so it mostly takes `g (1 - y²)` from the value `y`.
+    fn tanh_vjp_of_scalar(x: Jump, g: Jump, y: Jump) as TanhVjpOfScalar
+    value = Num::new(Tanh::vjp_of_scalar(0, [Num(x.get())], Num(y.get()), Num(g.get())).0);
+}
+
+pointwise! {
     /// `e = exp(-|l|)`.
     fn decay(l: Jump) as Decay { const NANOS: f32 = 0.6; }
     value = Num((-l.0.abs()).exp());
@@ -73,11 +79,15 @@ pub(super) fn write(
     x: &[Id],
     precision: Precision,
 ) -> Result<Option<Id>> {
+    let is_scalar = x.iter().all(|&x| builder.shape(x).is_empty());
     let mut stage = |op, x: &[Id]| builder.map(op, x, precision);
-    let last = if op == Tanh::OP {
+    let last = if op == TanhVjp::OP && is_scalar {
+        let y = stage(Tanh::OP, &x[..1])?;
+        stage(TanhVjpOfScalar::OP, &[x[0], x[1], y])
+    } else if op == Tanh::OP && !is_scalar {
         let m = stage(Growth::OP, &x[..1])?;
         stage(TanhOfGrowth::OP, &[m])
-    } else if op == TanhVjp::OP {
+    } else if (op == TanhVjp::OP || op == TanhVjpOfScalar::OP) && !is_scalar {
         let m = stage(Growth::OP, &x[..1])?;
         stage(TanhVjpOfGrowth::OP, &[m, x[1]])
     } else if op == BernoulliLogProb::OP {

@@ -98,12 +98,12 @@ impl<'t> Adjoints<'t> {
         let mut scalars = Scalars { nodes, values, adjoints: &mut self.numbers[..end] };
         for index in (routes.start.index()..end).rev() {
             let (id, node, g) = (NodeId(index as u32), &nodes[index], scalars.adjoints[index]);
-            if !routes.wants_node(id, node.flags) {
+            let is_tensor = node.flags.has(Flags::TENSOR);
+            // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
+            if (g == 0.0 && !is_tensor) || !routes.wants_node(id, node.flags) {
                 continue;
-            } else if node.flags.has(Flags::TENSOR) {
+            } else if is_tensor {
                 return Some(id);
-            } else if g == 0.0 {
-                // An adjoint of exactly 0 contributes exactly 0, whatever the slopes are.
             } else if let Some(op) = node.as_pointwise() {
                 (op.get().vjp_numbers)(&mut scalars, node.first_inputs(), values[index], g);
             } else if let Some(site) = node.as_gate() {

@@ -87,8 +87,8 @@ impl<'a> Routes<'a> {
 
 #[inline]
 fn is_open(recording: &Recording, gates: &[Decision], site: SiteId) -> bool {
-    let decided = || gates.get(site.index()).is_some_and(|decision| decision.open);
-    recording[site].auxiliary.unwrap_or_else(decided)
+    let own = || recording[site].auxiliary == Some(true);
+    gates.get(site.index()).map_or_else(own, |decision| decision.open)
 }
 
 fn carries(

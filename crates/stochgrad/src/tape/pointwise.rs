@@ -40,7 +40,7 @@ pub(crate) struct PointwiseOp {
     pub undo: Undo,
     pub passes: usize,
     pub nanos: f32,
-    pub number: fn(&[f64; MOST_INPUTS]) -> f64,
+    pub number: fn(f64, f64, f64) -> f64,
     /// Adds to the adjoints of the inputs of a scalar node, given its value and its adjoint.
     pub vjp_numbers: fn(&mut Scalars<'_>, &[NodeId; MOST_INPUTS], f64, f64),
     pub single: Kernels<f32>,
@@ -74,7 +74,8 @@ impl PointwiseOp {
     pub fn value(&self, inputs: &[Value], precision: Precision) -> Result<Value> {
         let mut numbers = [0.0; MOST_INPUTS];
         if inputs.iter().zip(&mut numbers).all(|(x, to)| x.as_number().map(|x| *to = x).is_some()) {
-            return Ok(Value::scalar(precision.round((self.number)(&numbers))));
+            let [a, b, c] = numbers;
+            return Ok(Value::scalar(precision.round((self.number)(a, b, c))));
         }
         let mut shape = Shape::new();
         for input in inputs {

@@ -12,7 +12,7 @@ use super::{
     Recording, SiteRecord, Var,
 };
 use crate::graph::{
-    Edge, Flags, Kind, Line, NodeId, Parameter, Shared, SiteId, Smoothness, with_room,
+    Edge, Flags, Kind, Line, Name, NodeId, Parameter, Shared, SiteId, Smoothness, with_room,
 };
 
 /// A family whose draw is one elementwise op of plain noise and its parameters. Its support is fixed, and
@@ -118,7 +118,14 @@ impl Core {
         if !is_usual || !matches!(recording.phase, Phase::Open) || !recording.has_room(N + 2) {
             return None;
         }
+        // The noise comes first, so that it is made while the parameters are still being computed.
         let (mut x, mut inputs) = ([0.0; N], [NodeId::POISON; N]);
+        let name = recording.model.names.intern(name);
+        let Name { key, draws: occurrence, .. } = recording.model.names[name];
+        let key = key.child(occurrence.into()).child(0);
+        let mut rng = self.replicate_key.join(key).stream(0, false);
+        let noise = if form.is_normal { rng.normal() } else { rng.uniform_in(scope.precision) };
+        x[0] = scope.precision.round(noise);
         for i in 1..N {
             x[i] = match operands[i - 1].as_var() {
                 Some(p) if std::ptr::eq(p.core, self) => recording.number(p.id)?,
@@ -134,14 +141,8 @@ impl Core {
             let literal = || recording.append(Kind::Constant, &[], x[i], flags, made.into());
             inputs[i] = operands[i - 1].as_var().map_or_else(literal, |p| p.id);
         }
-        let (name, start) = (recording.model.names.count_draw(name), recording.end());
-        let key = recording.model.names[name.0].key.child(name.1.into()).child(0);
-        let mut rng = self.replicate_key.join(key).stream(0, false);
-        x[0] = scope.precision.round(if form.is_normal {
-            rng.normal()
-        } else {
-            rng.uniform_in(scope.precision)
-        });
+        let (name, start) = ((name, occurrence), recording.end());
+        recording.model.names[name.0].draws += 1;
         let noise = Kind::Noise { key, is_normal: form.is_normal, mirrored: false };
         inputs[0] = recording.append(noise, &[], x[0], own | Flags::CONTINUOUS, line);
 
