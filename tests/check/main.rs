@@ -11,6 +11,7 @@ mod features;
 mod generated;
 mod planted;
 mod stochastic;
+mod stopping;
 mod wrong;
 
 use stochgrad::Result;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
-use stochgrad_lab::{Comparison, Study};
+use stochgrad_lab::{Comparison, Progress, Study};
 
 use crate::{assert_near, assert_same_up_to_rounding, models, timeless};
 
@@ -171,4 +171,28 @@ fn a_plan_gives_the_numbers_of_the_eager_tape() {
         "{planned}"
     );
     assert_same_up_to_rounding(&planned, &eager);
+}
+
+fn fails_late(t: &Tape) -> Result<()> {
+    if t.replicate() == 700 {
+        return Err(Error::new(ErrorKind::Usage, "the data ran out"));
+    }
+    models::rare_branch(t)
+}
+
+#[test]
+fn a_late_error_of_the_model_is_no_refusal_of_a_variant() {
+    let error = Study::new(fails_late).estimator("b", Score).run().unwrap_err();
+    assert_eq!(error.message(), "the data ran out");
+}
+
+#[test]
+fn progress_counts_a_studys_replicates_and_a_cancelled_one_gives_no_figures() {
+    let progress = Progress::new();
+    let study =
+        Study::new(models::quadratic).reference("m", 3.0).replicates(500).progress(&progress);
+    study.run().unwrap();
+    assert_eq!((&*progress.task(), progress.done(), progress.total()), ("as written", 500, 500));
+    progress.cancel();
+    assert_eq!(study.run().unwrap_err().kind(), ErrorKind::Cancelled);
 }

@@ -248,7 +248,7 @@ fn the_true_gradient_is_not_misled_by_a_wave_or_a_narrow_bump() {
             t.cost(cost(t.sample("z", Normal::new(t.param("m", m), sd).iid(&[count]))));
             Ok(())
         };
-        let comparison = Study::new(model).replicates(4000).run().unwrap();
+        let comparison = Study::new(model).replicates(16_000).run().unwrap();
         let summary = comparison.get("as written", "m").unwrap();
         assert_near(summary.mean(), count as f64 * slope);
         assert_near(summary.bias().unwrap(), 0.0);

@@ -10,6 +10,7 @@ mod exact;
 mod plot;
 mod replicates;
 mod report;
+mod runner;
 #[cfg(feature = "proptest")]
 pub mod strategy;
 mod study;
@@ -22,5 +23,6 @@ pub use diagram::Diagram;
 pub use exact::Exact;
 pub use plot::Plot;
 pub use report::Report;
+pub use runner::Progress;
 pub use study::{Comparison, Measurement, Study, Summary};
 pub use table::{Cell, Table};

@@ -1,31 +1,22 @@
-//! Runs a model over a range of replicates, on all cores and in constant memory.
-//!
-//! The range is cut into chunks that do not depend on the number of threads. Each chunk gets a new
-//! tape, or a copy of the plan, and its own accumulator, and the accumulators merge in order.
+//! A model's gradients over a range of replicates, in constant memory. Each chunk of the range gets a
+//! new tape, or a copy of the plan, and its own accumulator.
 
 use std::ops::Range;
-use std::sync::mpsc::sync_channel;
 use std::time::Instant;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use stochgrad::inspect::Label;
+use stochgrad::inspect::{Label, Refusal};
 use stochgrad::{Controls, Gradients, Params, Plan, Result, Tape};
 
-/// A run is cut into about this many chunks, unless they would be longer than `LONGEST_CHUNK`.
-const CHUNKS: u64 = 64;
-const LONGEST_CHUNK: u64 = 8192;
+use crate::runner::{Merge, Runner, chunk_size};
+
+/// The most replicates that a plan runs between two looks at whether it is still wanted.
+const BURST: u64 = 256;
 /// Moving averages learn afresh for each block of this many replicates, from the `WARM_UP` before
 /// it. So an estimate depends on the number of its replicate, and not on the range that was run.
 const BLOCK: u64 = 2048;
 const WARM_UP: u64 = 256;
 
 pub(crate) type Model<'a> = dyn Fn(&Tape) -> Result<()> + Sync + 'a;
-
-/// What one chunk leaves behind.
-pub(crate) trait Merge: Send {
-    /// Takes in the replicates that follow its own.
-    fn merge(&mut self, later: Self);
-}
 
 /// A summary of the gradients of some replicates.
 pub(crate) trait Accumulator: Merge {
@@ -46,6 +37,7 @@ pub(crate) struct Replicates<'a> {
     pub seed: u64,
     /// The words beside the progress bar.
     pub title: String,
+    pub runner: &'a Runner,
 }
 
 /// What the replicates so far have shown of a model. A branch may hide any of it from most of them.
@@ -60,10 +52,6 @@ pub(crate) struct Survey {
 }
 
 impl<'a> Replicates<'a> {
-    pub fn new(model: &'a Model<'a>, seed: u64) -> Self {
-        Self { model, controls: Controls::new(), params: Params::new(), seed, title: String::new() }
-    }
-
     /// An empty tape with these controls and overrides.
     pub fn tape(&self) -> Tape {
         let mut tape = Tape::new(self.seed);
@@ -90,11 +78,16 @@ impl<'a> Replicates<'a> {
         let first = self.run(0)?;
         let gradients = first.backward()?;
         survey.note(&first, &gradients);
-        let trial = chunk_size(&range, false).min(256);
+        let trial = chunk_size(&range).min(BURST);
         if let Some((plan, studied)) = self.plan(trial, survey, &gradients) {
-            return self.in_chunks(range, survey.remembers, |chunk| {
-                planned(plan.clone(), &studied, chunk, survey.remembers, empty(survey.len()))
-            });
+            let work = |chunk| {
+                self.planned(plan.clone(), &studied, chunk, survey.remembers, empty(survey.len()))
+            };
+            match self.in_chunks(range.clone(), survey.remembers, work) {
+                // A late replicate has shown that the model has no one plan.
+                Err(error) if Refusal::of(&error) == Some(Refusal::Plan) => {}
+                outcome => return outcome,
+            }
         }
         loop {
             let known = &*survey;
@@ -175,86 +168,46 @@ impl<'a> Replicates<'a> {
         Ok(start.elapsed().as_secs_f64())
     }
 
-    /// Deals the chunks to the threads in turn, and merges them in the same turn. The error is that
-    /// of the first replicate that has one.
-    pub fn in_chunks<A: Merge>(
+    fn planned<A: Accumulator>(
+        &self,
+        mut plan: Plan,
+        studied: &[bool],
+        chunk: Range<u64>,
+        remembers: bool,
+        mut total: A,
+    ) -> Result<A> {
+        for replicate in warm_up(&chunk, remembers) {
+            self.runner.expect_wanted()?;
+            plan.reset_to(replicate);
+            plan.run()?;
+        }
+        let start = Instant::now();
+        for first in chunk.clone().step_by(BURST as usize) {
+            self.runner.expect_wanted()?;
+            plan.run_many(first..chunk.end.min(first.saturating_add(BURST)), |block| {
+                let entries = block.gradient().zip(studied);
+                total.add(entries.filter_map(|(entry, &is)| is.then_some(entry)));
+            })?;
+        }
+        total.timed(chunk.end - chunk.start, start.elapsed().as_secs_f64(), true);
+        Ok(total)
+    }
+
+    fn in_chunks<A: Merge>(
         &self,
         range: Range<u64>,
         remembers: bool,
         work: impl Fn(Range<u64>) -> Result<A> + Sync,
     ) -> Result<A> {
-        if range.is_empty() {
-            return work(range.start..range.start);
-        }
-        let size = chunk_size(&range, remembers);
-        let places = range.start / size..range.end.div_ceil(size);
-        let chunk = |i: u64| range.start.max(i * size)..range.end.min(size.saturating_mul(i + 1));
-        let threads = (places.end - places.start).min(stochgrad::threads() as u64);
-        let bar = progress_bar(&self.title, range.end - range.start);
-        std::thread::scope(|scope| {
-            let spawn = |thread: u64| {
-                let (sender, receiver) = sync_channel(2);
-                let own = (places.start + thread..places.end).step_by(threads as usize);
-                let results = own.map(chunk).map(&work);
-                scope.spawn(move || results.map(|done| sender.send(done)).all(|sent| sent.is_ok()));
-                receiver
-            };
-            let receivers: Vec<_> = (0..threads).map(spawn).collect();
-            let mut total: Option<A> = None;
-            // A channel closes early only if the model panics, which the scope then passes on.
-            for (place, done) in
-                places.clone().zip(receivers.iter().cycle().map_while(|r| r.recv().ok()))
-            {
-                match (&mut total, done?) {
-                    (Some(total), later) => total.merge(later),
-                    (None, first) => total = Some(first),
-                }
-                bar.set_position(chunk(place).end - range.start);
-            }
-            total.map_or_else(|| work(range.start..range.start), Ok)
-        })
+        let size = if remembers { BLOCK } else { chunk_size(&range) };
+        self.runner.in_chunks(&self.title, range, size, work)
     }
-}
-
-/// A power of two, so that a plan's lanes come out full.
-fn chunk_size(range: &Range<u64>, remembers: bool) -> u64 {
-    let share = (range.end - range.start) / CHUNKS;
-    if remembers { BLOCK } else { share.min(LONGEST_CHUNK).next_power_of_two() }
 }
 
 /// The replicates that moving averages learn from before a chunk.
 fn warm_up(chunk: &Range<u64>, remembers: bool) -> impl Iterator<Item = u64> + use<> {
     let (start, count) = (chunk.start, if remembers { chunk.start % BLOCK + WARM_UP } else { 0 });
     (1..=count).rev().map(move |back| start.wrapping_sub(back))
-}
-
-fn planned<A: Accumulator>(
-    mut plan: Plan,
-    studied: &[bool],
-    chunk: Range<u64>,
-    remembers: bool,
-    mut total: A,
-) -> Result<A> {
-    for replicate in warm_up(&chunk, remembers) {
-        plan.reset_to(replicate);
-        plan.run()?;
-    }
-    let (count, start) = (chunk.end - chunk.start, Instant::now());
-    plan.run_many(chunk, |block| {
-        total.add(block.gradient().zip(studied).filter_map(|(entry, &is)| is.then_some(entry)));
-    })?;
-    total.timed(count, start.elapsed().as_secs_f64(), true);
-    Ok(total)
-}
-
-/// It draws on standard error, and only if that is a terminal.
-fn progress_bar(title: &str, length: u64) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
-    ProgressBar::new(length)
-        .with_style(style.expect("the template is valid"))
-        .with_message(crate::text::printable(title))
-        .with_finish(ProgressFinish::AndClear)
 }
 
 impl Survey {
@@ -306,18 +259,11 @@ impl Merge for Survey {
         }
         // One label for each kind and line, however many names a loop makes there.
         for label in later.labels {
-            let key = |label: &Label| (label.kind(), label.location());
+            let key = |label: &Label| (label.kind(), label.line());
             if !self.labels.iter().any(|known| key(known) == key(&label)) {
                 self.labels.push(label);
             }
         }
         self.remembers |= later.remembers;
-    }
-}
-
-impl<A: Merge, B: Merge> Merge for (A, B) {
-    fn merge(&mut self, later: Self) {
-        self.0.merge(later.0);
-        self.1.merge(later.1);
     }
 }

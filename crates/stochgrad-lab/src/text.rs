@@ -1,7 +1,8 @@
 //! Names and numbers as people read them.
 
 use std::fmt;
-use std::panic::Location;
+
+use stochgrad::Line;
 
 use unicode_width::UnicodeWidthChar;
 
@@ -85,18 +86,18 @@ pub(crate) fn stem(name: &str) -> String {
 
 /// A line of the user's code. It prints without the folders, for which a picture has no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Line {
+pub(crate) struct ShortLine {
     pub file: &'static str,
     pub number: u32,
 }
 
-impl Line {
-    pub fn of(location: &'static Location<'static>) -> Self {
-        Self { file: location.file(), number: location.line() }
+impl ShortLine {
+    pub fn of(line: Line) -> Self {
+        Self { file: line.file(), number: line.number() }
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ShortLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
         write!(f, "{name}:{}", self.number)

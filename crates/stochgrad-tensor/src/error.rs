@@ -56,6 +56,8 @@ pub enum ErrorKind {
     Limit,
     /// Calls out of order, an unknown name, or a `Var` of another tape.
     Usage,
+    /// The user stopped the work before it was done.
+    Cancelled,
 }
 
 impl Error {

@@ -46,9 +46,9 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
     sites.sort_by_key(|site| site.name());
     sites.dedup_by_key(|site| site.name());
     let describe = |site: &SiteExplanation, why: &str| {
-        let (file, line) = (site.location().file(), site.location().line());
         format!(
-            "{file}:{line}: site `{}` ({} under {}): {why}",
+            "{}: site `{}` ({} under {}): {why}",
+            site.line(),
             site.name(),
             site.distribution(),
             site.estimator()
@@ -115,9 +115,8 @@ fn wrong_op(ops: &[IsolatedOp], order: usize) -> Option<String> {
         let (_, findings) = examine(&check.model, &check.settings).ok()?;
         let entry = findings.derivatives().find(|entry| entry.is_off())?;
         Some(format!(
-            "{}:{}: the derivative of `{}` is wrong by itself: for a weighted sum of its output, {} is {}; expected {}",
-            op.location().file(),
-            op.location().line(),
+            "{}: the derivative of `{}` is wrong by itself: for a weighted sum of its output, {} is {}; expected {}",
+            op.line(),
             op.name(),
             entry.name,
             crate::text::number(entry.estimate, 7),

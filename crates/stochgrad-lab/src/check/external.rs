@@ -156,6 +156,7 @@ where
 
     fn estimator(&self) -> impl FnMut(u64) -> Result<Vec<f64>> {
         |replicate| {
+            self.layout.settings.runner.expect_wanted()?;
             let (params, seed) = (&self.layout.params, self.seed(replicate));
             let cost = (self.functions.cost)(params, seed)?;
             let gradient = (self.functions.gradient)(params, seed)?;
@@ -169,6 +170,7 @@ where
     fn cost(&self) -> impl FnMut(u64, &Point) -> Result<f64> {
         let mut params = self.layout.params.clone();
         move |replicate, point| {
+            self.layout.settings.runner.expect_wanted()?;
             self.layout.shift(&mut params, point, 1.0);
             let cost = (self.functions.cost)(&params, self.seed(replicate));
             self.layout.shift(&mut params, point, 0.0);

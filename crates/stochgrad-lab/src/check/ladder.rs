@@ -81,7 +81,9 @@ impl<'a, T: Float, F: FnMut(&Point) -> Result<Part>> Ladder<'a, T, F> {
         let (tolerance, floor) = self.layout.tolerances(false);
         let blur = |rung: &Rung| rung.error + rung.kink * tolerance / 5.0;
         let (mut found, mut is_disputed) = (Descent::default(), false);
-        for place in 1..=self.finest() {
+        // A curvature divides the function's errors by the step twice, so its best step is wider.
+        let first = if self.entry.len() == 2 { 0 } else { 1 };
+        for place in first..=self.finest() {
             let rung = self.rung(place)?;
             let is_better = match found.best {
                 Some(best) if rung.beyond(&best) > rung.width() => {

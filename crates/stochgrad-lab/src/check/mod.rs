@@ -24,6 +24,7 @@ use stochgrad::extend::Estimator;
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
 use crate::exact::NODE_LIMIT;
+use crate::runner::{Progress, Runner};
 pub use external::External;
 pub use findings::{CheckedEntry, Findings, Method, Verdict};
 use subject::{Model, Subject};
@@ -68,6 +69,7 @@ struct Settings<T: Float> {
     tolerance: Option<f64>,
     floor: Option<f64>,
     false_alarms: f64,
+    runner: Runner,
 }
 
 impl<M: Fn(&Tape) -> Result<()> + Sync> Check<M> {
@@ -122,7 +124,9 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
     #[track_caller]
     pub fn run(&self) -> Result<Findings> {
         self.settings.validate()?;
-        let (subject, mut findings) = examine(&self.model, &self.settings)?;
+        let runner = &self.settings.runner;
+        let model = |t: &Tape<T>| runner.expect_wanted().and_then(|()| (self.model)(t));
+        let (subject, mut findings) = examine(&model, &self.settings)?;
         if let (Some(fault), Some(cause)) =
             (findings.faults.first_mut(), &subject.seen().not_finite)
         {
@@ -136,7 +140,7 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()> + Sync> Check<M, T> {
                 findings.notes.push("No label, op or site was found to be the cause.".into());
             }
         }
-        Ok(findings)
+        runner.expect_wanted().map(|()| findings)
     }
 }
 
@@ -192,6 +196,13 @@ impl<M, T: Float> Check<M, T> {
         self.settings.false_alarms = rate;
         self
     }
+
+    /// Reports to `progress`, which can also stop the check, in place of a bar on the terminal.
+    #[must_use]
+    pub fn progress(mut self, progress: &Progress) -> Self {
+        self.settings.runner = Runner(Some(progress.clone()));
+        self
+    }
 }
 
 impl<M, T: Float> fmt::Debug for Check<M, T> {
@@ -215,6 +226,7 @@ impl<T: Float> Default for Settings<T> {
             tolerance: None,
             floor: None,
             false_alarms: 1e-3,
+            runner: Runner::default(),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::layout::Layout;
 use super::tally::{Tally, critical_value};
 use super::trial::{Judgement, Trial};
 use crate::exact::Part;
-use crate::replicates::{Merge, Replicates};
+use crate::runner::{Merge, chunk_size};
 
 /// No verdict comes from fewer draws, unless `max_draws` says so.
 pub(super) const LEAST_DRAWS: u64 = 4096;
@@ -50,16 +50,15 @@ pub(super) fn compare<T: Float>(
     let z = critical_value(
         settings.false_alarms / 2.0 / f64::from(MOST_LOOKS) / layout.entries.len() as f64,
     );
-    // The runner only deals out the chunks: a replicate here takes several runs, of either width.
-    let runner =
-        Replicates { title: "check".into(), ..Replicates::new(&|_| Ok(()), settings.seed) };
     let rungs = if truth.is_none() { Some(first_rungs(source)?) } else { None };
     let mut trial = Trial::new(source, truth, rungs);
     let (mut tallies, mut drawn, mut batch) = (trial.empty(), 0, FIRST_BATCH);
     let (mut looks, mut second_looks) = (0, 0);
     loop {
         batch = batch.max(tallies.count).min(settings.max_draws - drawn);
-        let fresh = runner.in_chunks(drawn..drawn + batch, false, |chunk| trial.run(chunk))?;
+        let range = drawn..drawn + batch;
+        let size = chunk_size(&range);
+        let fresh = settings.runner.in_chunks("check", range, size, |chunk| trial.run(chunk))?;
         if fresh.outside.is_empty() {
             tallies.merge(fresh);
             (drawn, looks) = (drawn + batch, looks + 1);

@@ -1,10 +1,10 @@
 //! Real draws against `log_prob`, which the exact methods trust.
 
 use stochgrad::extend::SupportKind;
-use stochgrad::{ErrorKind, Float, Result};
+use stochgrad::{Float, Result};
 
 use super::subject::Subject;
-use crate::exact::{Axis, Element};
+use crate::exact::{Axis, Element, obstacle};
 use crate::text::number;
 
 /// The fewest and the most draws of one element, whatever the check's budget.
@@ -26,7 +26,7 @@ pub(super) fn disagreements<T: Float>(subject: &Subject<'_, T>) -> Result<Vec<St
     for draw in &seen.draws {
         match some(draw).find_map(|element| disagreement(element, draws, seed, rate).transpose()) {
             // A density that cannot be summed was not trusted either.
-            Some(Err(error)) if error.kind() == ErrorKind::Limit => {}
+            Some(Err(error)) if obstacle(&error).is_some() => {}
             other => found.extend(other.transpose()?),
         }
     }
@@ -62,11 +62,9 @@ fn disagreement(
     let threshold = ((edges.len() * edges.len()) as f64 / rate).ln();
     let worst = intervals.max_by(|&a, &b| surprise(a).total_cmp(&surprise(b)));
     Ok(worst.filter(|&worst| surprise(worst) > threshold).map(|(low, high)| {
-        let ((drawn, expected), line) = (shares((low, high)), element.draw.location());
+        let ((drawn, expected), line) = (shares((low, high)), element.draw.line());
         format!(
-            "{}:{}: the sampler of site `{}` ({}) disagrees with its `log_prob`: {}% of {count} draws lie in [{}, {}); expected {}%",
-            line.file(),
-            line.line(),
+            "{line}: the sampler of site `{}` ({}) disagrees with its `log_prob`: {}% of {count} draws lie in [{}, {}); expected {}%",
             element.draw.name(),
             element.draw.distribution(),
             number(100.0 * drawn, 3),

@@ -237,9 +237,12 @@ impl<T: Float> Source<T> for Subject<'_, T> {
 
     fn cost(&self) -> impl FnMut(u64, &Point) -> Result<f64> {
         let mut tape = self.tape(&self.plain);
-        let is_outside =
-            |error: &Error| matches!(error.kind(), ErrorKind::Domain | ErrorKind::Limit);
         move |replicate, point| {
+            // A step may leave a domain, or make a loop endless. At the parameters, neither is its doing.
+            let is_outside = |error: &Error| {
+                matches!(error.kind(), ErrorKind::Domain | ErrorKind::Limit)
+                    && *point != Point::default()
+            };
             tape.reset_to(replicate);
             self.layout.shift(tape.params_mut(), point, 1.0);
             // A model may unwrap the error that a step out of its domain has caused.

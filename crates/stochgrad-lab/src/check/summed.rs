@@ -9,7 +9,7 @@ use super::findings::{CheckedEntry, Findings, Method, Verdict};
 use super::ladder::{Descent, Ladder};
 use super::sampled::Source;
 use super::subject::{Model, Subject};
-use crate::exact::{Exact, FIRST_PANELS, Part, epsilon};
+use crate::exact::{Exact, FIRST_PANELS, Part, epsilon, obstacle, too_large};
 
 /// The most panels that a search for spikes starts from. Its nodes are then under a hundredth of a
 /// standard deviation apart.
@@ -29,11 +29,8 @@ pub(super) enum Attempt {
 pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
     let declined =
         |truth, why: &str| Ok(Attempt::Declined { truth, why: format!("Not exact: {why}.") });
-    let refused = |truth, error: Error| match error.kind() {
-        ErrorKind::Limit | ErrorKind::Unsupported if !subject.is_deterministic() => {
-            let message = error.message().trim_start_matches("Exact: ");
-            declined(truth, message.split(';').next().unwrap_or(message))
-        }
+    let refused = |truth, error: Error| match obstacle(&error) {
+        Some(why) if !subject.is_deterministic() => declined(truth, why),
         _ => Err(error),
     };
     let mut costs = match Costs::new(subject) {
@@ -47,9 +44,7 @@ pub(super) fn compare<T: Float>(subject: &Subject<'_, T>) -> Result<Attempt> {
             subject.note_draws(tape).map(|()| estimates)
         });
     let estimates = match estimates {
-        Err(error) if !matches!(error.kind(), ErrorKind::Limit | ErrorKind::Unsupported) => {
-            return Err(error);
-        }
+        Err(error) if obstacle(&error).is_none() => return Err(error),
         other => other,
     };
     let part = |index: usize| {
@@ -148,14 +143,14 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
         // In `f32`, rounding would drown the rest.
         let baseline = if typical.is_finite() && size_of::<T>() == 8 { typical } else { 0.0 };
         let center = |panels| mean_cost(subject, subject.layout.params.clone(), baseline, panels);
-        let too_large = |message: String| Err(Error::new(ErrorKind::Limit, message));
+        let give_up = |problem: String| Err(too_large(problem, "sample this model"));
         let (mut panels, mut found) = (FIRST_PANELS, center(FIRST_PANELS)?);
         // Quadrature cannot refine a spike that falls between its nodes, so a denser rule looks for one.
         let dense = MOST_PANELS.min(settings.max_runs / found.runs.max(1)) as usize;
         if found.integrated && dense > panels {
             let truth = center(dense)?.cost;
             if truth.size == 0.0 {
-                return too_large("the cost is 0 wherever quadrature looked".into());
+                return give_up("the cost is 0 wherever quadrature looked".into());
             }
             let has_missed = |own: Part| {
                 let rounding = 1e3 * epsilon::<T>() * truth.size;
@@ -170,7 +165,7 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
         let budget = settings.max_runs.saturating_mul(EXPECTATIONS << settings.order);
         if found.runs.saturating_mul(points) > budget && !subject.is_deterministic() {
             let runs = found.runs;
-            return too_large(format!(
+            return give_up(format!(
                 "{points} expectations of {runs} runs each would take too long"
             ));
         }
@@ -186,9 +181,8 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
         let mut params = self.subject.layout.params.clone();
         self.subject.layout.shift(&mut params, point, 1.0);
         let cost = match mean_cost(self.subject, params, self.baseline, self.panels) {
-            Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
-            Err(_) => Part::exact(f64::NAN),
-            Ok(found) => found.cost,
+            Err(error) if error.kind() == ErrorKind::Domain => Part::exact(f64::NAN),
+            found => found?.cost,
         };
         self.known.insert(point.clone(), cost);
         Ok(cost)
@@ -202,10 +196,15 @@ impl<'s, 'a, T: Float> Costs<'s, 'a, T> {
         if layout.is_pinned(entry) || !own.value.is_finite() || !center.value.is_finite() {
             return Ok(unknown);
         }
+        let own_error = own.error + 16.0 * epsilon::<T>() * own.size;
+        if entry.is_empty() {
+            let error = center.error + 16.0 * epsilon::<T>() * center.size;
+            return Ok(layout.entry(entry, own.value, center.value, error + own_error));
+        }
         let Descent { best, rivals } =
             Ladder::new(layout, entry, |point| self.at(point)).descend()?;
         let Some(best) = best else { return Ok(unknown) };
-        let margin = best.error + own.error + 16.0 * epsilon::<T>() * own.size;
+        let margin = best.error + own_error;
         let found =
             CheckedEntry { kink: best.kink, ..layout.entry(entry, own.value, best.value, margin) };
         let has_support =

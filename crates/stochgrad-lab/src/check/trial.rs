@@ -11,7 +11,7 @@ use super::layout::Layout;
 use super::sampled::Source;
 use super::tally::Tally;
 use crate::exact::epsilon;
-use crate::replicates::Merge;
+use crate::runner::Merge;
 
 /// Fewer draws than this, among which something happened, show nothing about it.
 const FEW_EVENTS: f64 = 12.0;

@@ -45,7 +45,7 @@ impl Chart {
                      a simplex, or a real vector whose elements have the same bounds",
                     draw.distribution()
                 );
-                return Err(Error::new(ErrorKind::Unsupported, message).at(draw.location()));
+                return Err(Error::new(ErrorKind::Unsupported, message).on_line(draw.line()));
             }
         };
         Ok(Self { space, length })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use stochgrad::inspect::{FlowNode, SiteExplanation};
 
-use crate::text::{Line, stem};
+use crate::text::{ShortLine, stem};
 
 /// What a block's members have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +42,7 @@ pub(super) struct Block<'g> {
     pub name: String,
     pub count: usize,
     /// The first member's line and site.
-    pub line: Line,
+    pub line: ShortLine,
     pub site: Option<&'g SiteExplanation>,
     /// The members' shape, if they have the same.
     pub shape: Option<&'g [usize]>,
@@ -59,7 +59,7 @@ pub(super) struct Block<'g> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
     Stem(String),
-    Line(Line),
+    Line(ShortLine),
     Overflow,
 }
 
@@ -81,7 +81,7 @@ impl<'g> Blocks<'g> {
         node: &'g FlowNode,
         site: Option<&'g SiteExplanation>,
     ) -> usize {
-        let (stem, line) = (stem(name), Line::of(node.location()));
+        let (stem, line) = (stem(name), ShortLine::of(node.line()));
         let treatment = site.map(|site| [site.distribution(), site.estimator(), site.reason()]);
         let keys = match role {
             Role::Param | Role::Input => vec![Key::Stem(stem.clone())],

@@ -2,7 +2,7 @@
 
 use stochgrad::extend::SupportKind;
 use stochgrad::inspect::{DrawRecord, Marginal};
-use stochgrad::{Error, ErrorKind, Result};
+use stochgrad::{Error, Result};
 
 use super::Sum;
 use super::quadrature::{FIRST_PANELS, integrate};
@@ -55,8 +55,8 @@ impl<'a> Element<'a> {
 
     pub fn refuse(&self, why: &str) -> Error {
         let (name, family) = (self.draw.name(), self.draw.distribution());
-        let message = format!("Exact: site `{name}` ({family}) {why}; sample this model");
-        Error::new(ErrorKind::Limit, message).at(self.draw.location())
+        super::too_large(format!("site `{name}` ({family}) {why}"), "sample this model")
+            .on_line(self.draw.line())
     }
 }
 

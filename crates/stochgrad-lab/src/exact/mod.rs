@@ -1,15 +1,17 @@
 //! Expectations without Monte Carlo: a sum over discrete draws, and quadrature over continuous ones.
 
 mod element;
+mod obstacle;
 mod quadrature;
 mod sum;
 mod walk;
 
 use std::fmt;
 
-use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
+use stochgrad::{Controls, Float, Params, Result, Tape};
 
 pub(crate) use element::{Axis, Element};
+pub(crate) use obstacle::{obstacle, too_large};
 pub(crate) use quadrature::FIRST_PANELS;
 pub(crate) use sum::Part;
 use sum::Sum;
@@ -112,9 +114,9 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
     /// The mean of each number that `measure` returns, when it is called after the model. It is also
     /// called on some runs that are thrown away.
     ///
-    /// The error is [`ErrorKind::Limit`] if the model is too large or the sum does not settle, and
-    /// [`ErrorKind::Unsupported`] if an estimator needs the noise beneath a draw, as a what-if across
-    /// a later site does. Any other error is the model's own.
+    /// The error is of kind `Limit` if the model is too large or the sum does not settle, and
+    /// `Unsupported` if an estimator needs the noise beneath a draw, as a what-if across a later site
+    /// does. Any other error is the model's own.
     #[track_caller]
     pub fn expectation(&self, measure: impl Fn(&Tape<T>) -> Result<Vec<f64>>) -> Result<Vec<f64>> {
         let sum = self.sum(measure)?.sum;
@@ -122,13 +124,16 @@ impl<T: Float, M: Fn(&Tape<T>) -> Result<()>> Exact<M, T> {
         match errors.zip(sum.scales()).position(|(error, scale)| error > self.tolerance * scale) {
             None => Ok(sum.parts().iter().map(|part| part.value).collect()),
             Some(index) => {
-                let part = sum.parts()[index];
-                let message = format!(
-                    "Exact: the sum did not settle, with mean {index} at {:.3e} ± {:.1e}; expected a \
-                     relative error under {:e}. It may have heavy tails or many jumps: sample it",
-                    part.value, part.error, self.tolerance
+                let Part { value, error, .. } = sum.parts()[index];
+                let problem = format!(
+                    "the sum did not settle, with mean {index} at {value:.3e} ± {error:.1e}"
                 );
-                Err(Error::new(ErrorKind::Limit, message))
+                let advice = format!(
+                    "expected a relative error under {:e}. It may have heavy tails or many jumps: \
+                     sample it",
+                    self.tolerance
+                );
+                Err(too_large(problem, &advice))
             }
         }
     }

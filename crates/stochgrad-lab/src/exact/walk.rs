@@ -4,9 +4,9 @@ use stochgrad::extend::SupportKind;
 use stochgrad::inspect::DrawRecord;
 use stochgrad::{Controls, Error, ErrorKind, Float, Result, Tape, Tensor};
 
-use super::Sum;
 use super::element::{Axis, Element, NEGLIGIBLE};
 use super::quadrature::{FIRST_PANELS, integrate};
+use super::{Sum, too_large};
 
 const MOST_CONTINUOUS: usize = 2;
 /// The most elements that one outcome fixes, which bounds the depth of recursion.
@@ -143,11 +143,8 @@ impl<'a, T: Float> Walk<'a, T> {
     }
 
     fn too_many(&self) -> Error {
-        let most = self.max_runs;
-        let message = format!(
-            "Exact: the outcomes take more than {most} runs; sample this model, or raise `max_runs`"
-        );
-        Error::new(ErrorKind::Limit, message)
+        let problem = format!("the outcomes take more than {} runs", self.max_runs);
+        too_large(problem, "sample this model, or raise `max_runs`")
     }
 
     /// The mean over the elements of `site` from `index` on, and over all later draws.

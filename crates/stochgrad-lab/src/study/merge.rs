@@ -9,7 +9,7 @@ use super::misuse;
 use super::moments::Moments;
 use super::record::{Comparison, Exactness, Measured, Outcome, Point};
 use super::run::Details;
-use crate::replicates::Merge;
+use crate::runner::Merge;
 
 impl Comparison {
     /// The comparison that one study of both ranges would have given, up to rounding and timing.

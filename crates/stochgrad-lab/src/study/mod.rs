@@ -24,6 +24,7 @@ pub use record::Comparison;
 pub use summary::Summary;
 
 use crate::replicates::Model;
+use crate::runner::{Progress, Runner};
 
 /// Compares estimators of one model's gradient: their means, bias, variance and time.
 ///
@@ -53,6 +54,7 @@ pub struct Study<'a> {
     seed: u64,
     node_limit: usize,
     enumerates: bool,
+    runner: Runner,
 }
 
 impl<'a> Study<'a> {
@@ -67,6 +69,7 @@ impl<'a> Study<'a> {
             seed: 0,
             node_limit: crate::exact::NODE_LIMIT,
             enumerates: true,
+            runner: Runner::default(),
         }
     }
 
@@ -127,6 +130,12 @@ impl<'a> Study<'a> {
     #[must_use]
     pub fn sampled(self) -> Self {
         Self { enumerates: false, ..self }
+    }
+
+    /// Reports to `progress`, which can also stop the study, in place of a bar on the terminal.
+    #[must_use]
+    pub fn progress(self, progress: &Progress) -> Self {
+        Self { runner: Runner(Some(progress.clone())), ..self }
     }
 
     /// Runs each variant, on all cores.

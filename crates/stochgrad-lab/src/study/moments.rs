@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Measurement;
 use super::json::real;
-use crate::replicates::{Accumulator, Merge};
+use crate::replicates::Accumulator;
+use crate::runner::Merge;
 
 /// A count, a mean, and the sums of the deviations from it to the powers 2, 3 and 4.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,9 @@ use stochgrad::estimator::Score;
 use stochgrad::{Controls, Params, Result, Tape};
 
 use super::record::{ByEntry, ExactMoments, Reference, by_entry};
+use super::run::has_users_cause;
 use super::{Measurement, Study, misuse};
-use crate::replicates::{Replicates, Survey};
+use crate::replicates::{Model, Replicates, Survey};
 use crate::{Check, Exact};
 
 /// Each entry costs six runs of the model for each replicate.
@@ -14,7 +15,7 @@ const MOST_DIFFERENCES: u64 = 1 << 18;
 const MOST_REPLICATES: u64 = 1 << 16;
 
 #[track_caller]
-pub(super) fn gradient(study: &Study<'_>, all: &Survey) -> Result<Reference> {
+pub(super) fn gradient(study: &Study<'_>, model: &Model<'_>, all: &Survey) -> Result<Reference> {
     if let Some(given) = &study.reference {
         return self::given(given, &all.params);
     }
@@ -32,8 +33,9 @@ pub(super) fn gradient(study: &Study<'_>, all: &Survey) -> Result<Reference> {
         .min(MOST_REPLICATES)
         .min(MOST_DIFFERENCES / all.len() as u64);
     let differences = |controls| {
-        let check = Check::new(&*study.model).controls(controls).params(study.params.clone());
-        check.seed(study.seed).node_limit(study.node_limit).max_draws(draws).true_gradient()
+        let check = Check::new(model).controls(controls).params(study.params.clone());
+        let check = check.seed(study.seed).node_limit(study.node_limit).max_draws(draws);
+        check.true_gradient(&study.runner)
     };
     // The checker needs some estimator that the engine accepts. The differences do not depend on it.
     let found = differences(Controls::new())
@@ -43,6 +45,7 @@ pub(super) fn gradient(study: &Study<'_>, all: &Survey) -> Result<Reference> {
         Ok((draws, slopes)) => {
             (format!("finite differences, sampled over {draws} replicates"), slopes)
         }
+        Err(error) if has_users_cause(&error) => return Err(error),
         Err(error) => return unknown(&format!("finite differences failed: {error}")),
     };
     let mut gradient = ByEntry::new();

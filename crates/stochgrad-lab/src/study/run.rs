@@ -4,7 +4,10 @@
 //! the range, so that the studies of two ranges merge into that of their union.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error as _;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use stochgrad::inspect::Refusal;
 use stochgrad::{Controls, Error, Params, Result, Tape, Tensor};
 
 use super::json::Reals;
@@ -13,7 +16,9 @@ use super::record::{Exactness, Measured, Outcome, Param, Point, Row, Site, by_en
 use super::split::{Groups, Split};
 use super::{Study, listed, misuse, reference};
 use crate::Diagram;
-use crate::replicates::{Merge, Replicates, Survey};
+use crate::exact::obstacle;
+use crate::replicates::{Replicates, Survey};
+use crate::runner::Merge;
 use crate::text::stem;
 
 /// The replicates that show whether the model works as written, and which sites it has.
@@ -33,11 +38,18 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
             study.range
         )));
     }
+    let last_failure = AtomicU64::new(0);
+    let model = |t: &Tape| {
+        study.runner.expect_wanted()?;
+        (study.model)(t).inspect_err(|_| last_failure.store(t.replicate(), Ordering::Relaxed))
+    };
     let with = |label: &str, controls: &Controls| Replicates {
+        model: &model,
         controls: controls.clone().node_limit(study.node_limit),
         params: study.params.clone(),
         title: format!("{title}{label}"),
-        ..Replicates::new(&*study.model, study.seed)
+        seed: study.seed,
+        runner: &study.runner,
     };
     let default = [("as written".to_owned(), Controls::new())];
     let variants = if study.variants.is_empty() { &default } else { &study.variants[..] };
@@ -60,7 +72,12 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
     for (label, controls) in variants {
         let mut survey = Survey { params: all.params.clone(), ..Survey::default() };
         let outcome = match measure(study, &with(label, controls), &groups, &mut survey) {
-            Err(error) => Outcome::Refused(error.to_string()),
+            Err(error) if has_users_cause(&error) => return Err(error),
+            Err(error) => {
+                // The variant is not to blame if the model fails there by itself.
+                plain.run(last_failure.load(Ordering::Relaxed))?;
+                Outcome::Refused(error.to_string())
+            }
             Ok(measured) => Outcome::Measured(Box::new(measured)),
         };
         let row = Row { label: label.clone(), outcome };
@@ -70,12 +87,18 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         all.merge(survey);
         rows.push(row);
     }
-    let reference = reference::gradient(study, &all)?;
+    let reference = reference::gradient(study, &model, &all)?;
+    study.runner.expect_wanted()?;
     let param = |(name, value): (&str, &Tensor)| {
         (name.to_owned(), Param { shape: value.shape().to_vec(), value: Reals(value.to_vec()) })
     };
     let params = all.params.iter().map(param).collect();
     Ok(Point { x, params, fingerprint, reference, rows, diagram })
+}
+
+/// Whether the error carries one of the user's own, which must come out as it is.
+pub(super) fn has_users_cause(error: &Error) -> bool {
+    error.source().is_some() && Refusal::of(error).is_none() && obstacle(error).is_none()
 }
 
 /// What some forward runs have shown.
@@ -140,8 +163,13 @@ fn measure(
         (_, true) => {
             Exactness::Unknown(Some("a moving average depends on earlier replicates".into()))
         }
-        _ => reference::moments(variant, survey)
-            .map_or_else(|error| Exactness::Unknown(Some(cause(&error))), Exactness::Known),
+        _ => match reference::moments(variant, survey) {
+            Ok(moments) => Exactness::Known(moments),
+            Err(error) if has_users_cause(&error) => return Err(error),
+            Err(error) => {
+                Exactness::Unknown(Some(obstacle(&error).unwrap_or(error.message()).to_owned()))
+            }
+        },
     };
     let Details { split, draws } = details(study, variant, groups, survey)?;
     Ok(Measured {
@@ -153,12 +181,6 @@ fn measure(
         split,
         draws,
     })
-}
-
-/// What kept `Exact` from its sum, without its advice to sample.
-fn cause(error: &Error) -> String {
-    let message = error.message().trim_start_matches("Exact: ");
-    message.split(';').next().unwrap_or(message).to_owned()
 }
 
 fn sites(tape: &Tape) -> Result<Vec<Site>> {

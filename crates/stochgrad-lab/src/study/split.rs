@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use stochgrad::{Gradients, Params, Result, Tape};
 
 use super::json::{Reals, real};
-use crate::replicates::Merge;
+use crate::runner::Merge;
 use crate::text::stem;
 
 /// The most parts that sites get to themselves.
