@@ -219,3 +219,34 @@ fn a_plan_refuses_a_shape_that_it_did_not_trace() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_parameter_that_only_a_derivative_declares_is_no_part_of_the_hessian() {
+    struct Square;
+    impl Op for Square {
+        fn name(&self) -> &str {
+            "square"
+        }
+        fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+            Ok(x[0].map(|x| x * x))
+        }
+        fn derivative<'t>(
+            &self,
+            _: usize,
+            x: &[Var<'t>],
+            _: Var<'t>,
+            g: Var<'t>,
+        ) -> Result<Var<'t>> {
+            Ok(g * x[0] * x[0].param("k", &[], |_| 2.0))
+        }
+        fn smoothness(&self, _: usize) -> Smoothness {
+            Smoothness::Smooth
+        }
+    }
+    let t = Tape::new(0);
+    let (w, z) = (t.param("w", 3.0), t.param("z", 1.0));
+    t.cost(w.apply(Square, &[]) + 7.0 * w * z + 50.0 * z * z);
+    let hessian = t.hessian().unwrap();
+    let entry = |(row, column)| hessian.get(row, column).unwrap().item().unwrap();
+    assert_eq!([("w", "w"), ("w", "z"), ("z", "z")].map(entry), [2.0, 7.0, 100.0]);
+}

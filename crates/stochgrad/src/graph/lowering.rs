@@ -161,10 +161,11 @@ pub(crate) struct Seed {
 /// The part of the estimate that a seed stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
+    /// One of the declared costs, from which the surrogate is built too.
     Cost,
     Score(SiteId),
-    /// It adds its gradient to the first-order estimate, and nothing to the cost.
-    Correction(SiteId),
+    /// It adds its gradient to the estimate, and nothing to the cost. It may be a site's.
+    Correction(Option<SiteId>),
 }
 
 impl Seed {
@@ -174,14 +175,19 @@ impl Seed {
         Self { node, weight: None, role: Role::Cost }
     }
 
-    pub fn correction(site: SiteId, node: NodeId, weight: Option<NodeId>) -> Self {
-        Self { node, weight, role: Role::Correction(site) }
+    pub fn correction(
+        site: impl Into<Option<SiteId>>,
+        node: NodeId,
+        weight: Option<NodeId>,
+    ) -> Self {
+        Self { node, weight, role: Role::Correction(site.into()) }
     }
 
     pub fn site(&self) -> Option<SiteId> {
         match self.role {
             Role::Cost => None,
-            Role::Score(site) | Role::Correction(site) => Some(site),
+            Role::Score(site) => Some(site),
+            Role::Correction(site) => site,
         }
     }
 }

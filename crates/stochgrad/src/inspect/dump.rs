@@ -52,9 +52,11 @@ impl<T: Float> Tape<T> {
 fn nodes(recording: &Recording, ids: Range<NodeId>) -> impl Iterator<Item = String> {
     ids.start.until(ids.end).map(|id| {
         let inputs: String = recording.inputs(id).iter().map(|input| format!(" {input}")).collect();
-        let value = recording
-            .number(id)
-            .map_or(format!("{:?}", recording.shape(id)), |x| format!("{x:.4}"));
+        let value = match recording.number(id) {
+            Some(x) if x.abs() < 1e6 => format!("{x:.4}"),
+            Some(x) => format!("{x:.2e}"),
+            None => format!("{:?}", recording.shape(id)),
+        };
         let flags = [(Flags::LIVE, " live"), (Flags::RANDOM, " random")].into_iter();
         let flags: String =
             flags.filter(|&(flag, _)| recording.flags(id).has(flag)).map(|flag| flag.1).collect();
@@ -130,7 +132,8 @@ fn seed(recording: &Recording, &Seed { node, weight, role }: &Seed) -> String {
     let role = match role {
         Role::Cost => "a cost".into(),
         Role::Score(site) => format!("the score of {}", gate(site)),
-        Role::Correction(site) => format!("a correction for {}", gate(site)),
+        Role::Correction(Some(site)) => format!("a correction for {}", gate(site)),
+        Role::Correction(None) => "a correction".into(),
     };
     format!(
         "seed {node} with {}, as {role}\n",

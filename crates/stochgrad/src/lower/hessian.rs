@@ -47,7 +47,7 @@ impl<T: Float> Tape<T> {
             return Err(Error::new(ErrorKind::Limit, message));
         }
         Slopes::with(self, self.core.line(), |slopes| {
-            let gradients = self.sweep(slopes.lowering, &[Seed::cost(slopes.surrogate.id)])?;
+            let gradients = slopes.sweep(&[Seed::cost(slopes.surrogate.id)])?;
             let rows = slopes.by_name.iter().map(|&(_, slope)| slopes.rows(slope, &gradients));
             Ok(Hessian { rows: rows.collect::<Result<_>>()?, gradients })
         })
@@ -106,7 +106,15 @@ impl<'t, T: Float> Slopes<'t, T> {
             let weight = core.leaf(Kind::Constant, Value::of(part), self.line);
             Seed { weight: Some(weight.id), ..Seed::cost(slope.id) }
         };
-        core.scratch(|| self.tape.sweep(self.lowering, &parts.map(seed).collect::<Vec<_>>()))
+        core.scratch(|| self.sweep(&parts.map(seed).collect::<Vec<_>>()))
+    }
+
+    /// A parameter that only a derivative rule declares is none of the model's, and is left out.
+    fn sweep(&self, seeds: &[Seed]) -> Result<Gradients<T>> {
+        let mut gradients = self.tape.sweep(self.lowering, seeds)?;
+        let is_own = |name: &str| self.by_name.binary_search_by_key(&name, |(own, _)| own).is_ok();
+        gradients.values.retain(is_own);
+        Ok(gradients)
     }
 
     /// The blocks in the rows of one parameter, by the names of `columns`.
