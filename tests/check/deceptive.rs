@@ -205,3 +205,74 @@ fn a_model_without_a_peek_is_not_blamed_for_one() {
     assert_eq!(findings.verdict(), Verdict::Fail, "{findings}");
     assert!(!findings.to_string().contains("peek"), "{findings}");
 }
+
+#[test]
+fn a_fast_wave_in_a_minority_of_the_replicates_is_seen() {
+    for (chance, frequency) in [(0.3, 300.0), (0.1, 1e5)] {
+        let verdict = |is_cut: bool| {
+            let check = Check::new(|t| {
+                let m = t.param("m", 0.0);
+                let z = t.sample("z", Normal::new(0.0, 1.0).iid(&[3])).mean();
+                let wave = (m * frequency).sin() / frequency;
+                let wave = if is_cut { wave.stop_gradient() } else { wave };
+                Ok(t.cost(m + 0.1 * z + t.sample("b", Bernoulli::probs(chance)) * wave))
+            });
+            check.max_draws(50_000).run().unwrap().verdict()
+        };
+        assert_ne!(verdict(false), Verdict::Fail);
+        assert_ne!(verdict(true), Verdict::Pass);
+    }
+}
+
+#[test]
+fn the_stairs_of_terms_that_cancel_are_not_taken_for_the_slope() {
+    for (offset, i) in [1e7, 1e8, 1e9, 1e10].into_iter().flat_map(|c| (1..20).map(move |i| (c, i)))
+    {
+        let verdict = |is_cut: bool| {
+            let check = Check::new(|t| {
+                let m = t.param("m", 0.07 * f64::from(i));
+                let square = if is_cut { m.square().stop_gradient() } else { m.square() };
+                t.cost(t.sample("b", Bernoulli::logits(m)));
+                Ok(t.cost((square + offset) - offset))
+            });
+            check.run().unwrap().verdict()
+        };
+        assert_ne!(verdict(false), Verdict::Fail);
+        assert_eq!(verdict(true), Verdict::Fail);
+    }
+    let variance = Check::of(|t: &Tape<f32>| {
+        let x = t.param("m", 0.5) * t.constant([-1.0, 0.0, 1.0]) + 100.0;
+        Ok(t.cost(x.square().mean() - x.mean().square()))
+    });
+    assert_ne!(variance.run().unwrap().verdict(), Verdict::Fail);
+}
+
+#[test]
+fn a_parameter_on_the_edge_of_its_domain_is_named_and_the_others_are_still_checked() {
+    let findings = |slope: f64| {
+        let check = Check::new(|t| {
+            let (z, w) = (t.sample("z", Normal::new(0.0, 1.0).iid(&[3])), t.param("w", 1.0));
+            t.cost(z.sum() + t.sample("k", Poisson::new(t.param("m", 0.0))));
+            Ok(t.cost(slope * w + (1.0 - slope) * w.stop_gradient()))
+        });
+        check.run().unwrap()
+    };
+    let open = findings(1.0);
+    assert!(
+        open.verdict() == Verdict::Inconclusive && open.to_string().contains("for d/dm"),
+        "{open}"
+    );
+    assert_eq!(findings(3.0).verdict(), Verdict::Fail);
+}
+
+#[test]
+fn a_biased_site_that_the_wrong_parameter_cannot_reach_is_not_blamed() {
+    let check = Check::new(|t| {
+        let z = t.sample("z", Normal::new(t.param("a", 0.3), 1.0));
+        let b = t.sample_with("b", Bernoulli::logits(t.param("w", 0.0)), StraightThrough);
+        Ok(t.cost(z / z.abs() + b))
+    });
+    let findings = check.run().unwrap();
+    assert_eq!(findings.verdict(), Verdict::Fail);
+    assert!(findings.suspects().all(|cause| !cause.contains("StraightThrough")), "{findings}");
+}

@@ -378,7 +378,8 @@ fn the_slope_of_a_norm_is_a_jump() {
 
 #[test]
 fn whatever_is_made_after_a_read_may_hold_the_draw() {
-    let carriers: [fn(&Tape, f64) -> Var<'_>; 4] = [
+    let carriers: [fn(&Tape, f64) -> Var<'_>; 5] = [
+        |t, x| t.param("h", 0.3).stop_gradient() + x,
         |t, x| t.constant(x),
         |t, x| t.input("carrier", x),
         |t, x| t.param("carrier", x).stop_gradient(),
@@ -400,4 +401,21 @@ fn a_cut_needs_a_choice_even_if_its_cost_lies_beyond_a_read() {
     let (cut, line) = (z.stop_gradient(), line!());
     t.cost(z * cut.item().unwrap());
     assert_refused(t.backward(), Bias, line, &["site `z`", "`Pathwise` honours the cut"]);
+}
+
+#[test]
+fn a_cut_is_labelled_even_if_no_cost_follows_its_read() {
+    let t = Tape::new(0);
+    t.cost(1.0);
+    t.param("w", 2.0).stop_gradient().item().unwrap();
+    assert_eq!(t.backward().unwrap().labels()[0].kind(), LabelKind::Cut);
+}
+
+#[test]
+fn a_fitted_network_that_a_cost_depends_on_is_refused() {
+    let t = Tape::new(0);
+    let (b, critic) = (coin(&t), t.param("critic", 1.0));
+    let ((), line) = (t.learned_baseline(b, critic, "critic"), line!());
+    t.cost(b * critic);
+    assert_refused(t.backward(), Bias, line, &["`critic`", "parameters of its own"]);
 }

@@ -1,7 +1,7 @@
 //! After a failure, what most likely caused it.
 
 use stochgrad::estimator::Score;
-use stochgrad::inspect::{IsolatedOp, Label, LabelKind, SiteExplanation};
+use stochgrad::inspect::{FlowKind, IsolatedOp, Label, LabelKind, SiteExplanation};
 use stochgrad::{Float, Result, Tape, Tensor};
 
 use super::difference::{Point, step};
@@ -25,14 +25,6 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
         .flat_map(|place| &subject.layout.entries[place])
         .map(|&i| &subject.layout.coordinates[i])
         .collect();
-    let bears = |label: &&Label| {
-        label.kind() != LabelKind::Cut || wrong.iter().any(|at| at.name == label.name())
-    };
-    let labels: Vec<String> =
-        subject.seen().labels.iter().filter(bears).take(4).map(Label::to_string).collect();
-    if !labels.is_empty() {
-        return labels;
-    }
     let run = |replicate| {
         let mut tape = subject.tape(&subject.controls);
         tape.reset_to(replicate);
@@ -40,6 +32,19 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
     };
     let tapes: Vec<Tape<T>> =
         (0..if subject.is_deterministic() { 1 } else { REPLICATES }).filter_map(run).collect();
+    let is_wrong = |param: &str| wrong.iter().any(|at| at.name == param);
+    let bears = |label: &&Label| match label.kind() {
+        LabelKind::Cut => is_wrong(label.name()),
+        LabelKind::Biased | LabelKind::Forced => {
+            findings.entries[0].is_off() || !is_beyond_reach(&tapes, label.name(), is_wrong)
+        }
+        _ => true,
+    };
+    let labels: Vec<String> =
+        subject.seen().labels.iter().filter(bears).take(4).map(Label::to_string).collect();
+    if !labels.is_empty() {
+        return labels;
+    }
     let explanations: Vec<_> = tapes.iter().filter_map(|tape| tape.explain().ok()).collect();
     let mut sites: Vec<&SiteExplanation> =
         explanations.iter().flat_map(|found| found.sites()).collect();
@@ -85,6 +90,25 @@ pub(super) fn suspects<T: Float>(subject: &Subject<'_, T>, findings: &Findings) 
         })
     };
     by_op().or_else(by_swap).or_else(by_share).or_else(by_replay).into_iter().collect()
+}
+
+/// Whether these runs draw `site`, and none has a route to it from a parameter that `is_wrong`.
+fn is_beyond_reach<T: Float>(
+    tapes: &[Tape<T>],
+    site: &str,
+    is_wrong: impl Fn(&str) -> bool,
+) -> bool {
+    let mut draws = Vec::new();
+    for flow in tapes.iter().filter_map(|tape| tape.flow().ok()) {
+        let mut is_reached = Vec::new();
+        for node in &flow {
+            let is_source = node.kind() == FlowKind::Param && is_wrong(node.name());
+            let reached = is_source || node.inputs().iter().any(|&(input, _)| is_reached[input]);
+            is_reached.push(reached);
+            draws.extend((node.kind() == FlowKind::Site && node.name() == site).then_some(reached));
+        }
+    }
+    !draws.is_empty() && !draws.contains(&true)
 }
 
 /// Whether the graph of one run fails to give the costs of others, on other noise and at nearby

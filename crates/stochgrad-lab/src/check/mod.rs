@@ -167,7 +167,7 @@ impl<M, T: Float> Check<M, T> {
     }
 
     /// Checks only this many elements of each parameter, spread over it by the seed. Each element
-    /// costs six runs of the model for each draw, so a network needs this.
+    /// costs seven runs of the model for each draw, so a network needs this.
     #[must_use]
     pub fn spot_check(mut self, elements: usize) -> Self {
         self.settings.most_elements = elements;

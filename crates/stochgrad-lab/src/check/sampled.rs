@@ -59,19 +59,17 @@ pub(super) fn compare<T: Float>(
         let range = drawn..drawn + batch;
         let size = chunk_size(&range);
         let fresh = settings.runner.in_chunks("check", range, size, |chunk| trial.run(chunk))?;
-        if fresh.outside.is_empty() {
-            tallies.merge(fresh);
-            (drawn, looks) = (drawn + batch, looks + 1);
-        } else if let Some(narrower) = trial.narrowed(fresh.outside.iter().map(|&i| (i, 1))) {
-            (tallies, trial) = (narrower.empty(), narrower);
+        if !fresh.outside.is_empty() {
+            trial = trial.kept_inside(&fresh.outside);
+            tallies = trial.empty();
             continue;
-        } else {
-            (tallies, looks) = (trial.empty(), MOST_LOOKS);
         }
+        tallies.merge(fresh);
+        (drawn, looks) = (drawn + batch, looks + 1);
         let Judgement { entries, too_wide, is_suspect } = trial.judge(&tallies, z);
         let mut findings = layout.findings(Method::Sampling, entries);
         let narrower = trial.narrowed(too_wide.iter().copied());
-        let is_stuck = !too_wide.is_empty() && narrower.is_none();
+        let is_stuck = !too_wide.is_empty() && narrower.is_none() || trial.has_edges();
         let is_enough = tallies.count >= settings.least_draws;
         let is_decided = match findings.verdict() {
             Verdict::Pass if is_suspect && is_enough => {

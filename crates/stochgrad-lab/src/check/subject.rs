@@ -26,6 +26,8 @@ pub(super) struct Seen<T: Float> {
     pub draws: Vec<DrawRecord>,
     /// The ops of the runs that brought a late parameter, whose branches may be rare.
     pub rare_ops: Vec<IsolatedOp>,
+    /// The most that rounding moves a cost by.
+    pub rounding: f64,
     /// Where a NaN or an infinity came from.
     pub not_finite: Option<Error>,
     /// Parameters that are not yet held, each with whether a baseline's loss fits it.
@@ -83,6 +85,8 @@ impl<'a, T: Float> Subject<'a, T> {
             (self.model)(&tape)?;
             self.estimates(&tape)?;
             self.note_draws(&tape)?;
+            let rounding = tape.cost_rounding()?.max(self.seen().rounding);
+            self.seen_mut().rounding = rounding;
             self.note_labels(tape.backward()?.labels().iter());
             if self.is_deterministic() {
                 break;

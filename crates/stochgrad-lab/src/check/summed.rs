@@ -123,6 +123,8 @@ fn mean_cost<T: Float>(
         [rest, whole] => Part { value: baseline + rest.value, error: rest.error, size: whole.size },
         _ => Part::exact(f64::NAN),
     };
+    // Terms that cancel inside the cost round as larger numbers do.
+    let cost = Part { size: cost.size.max(subject.seen().rounding / epsilon::<T>() / 2.0), ..cost };
     Ok(MeanCost { cost, runs: means.runs, integrated: means.integrated })
 }
 

@@ -18,6 +18,9 @@ const FEW_EVENTS: f64 = 12.0;
 /// A gap of this many standard errors convicts nothing, but is worth more draws.
 const SUSPECT: f64 = 3.5;
 
+/// A replicate's own slope is taken at a step that is finer by this power of the spacing of numbers.
+const OWN_SLOPE: f64 = 0.29;
+
 /// The places of a quotient's points, with their weights.
 type Quotient = Vec<(usize, f64)>;
 
@@ -28,6 +31,8 @@ pub(super) struct Trial<'s, T: Float, S> {
     truth: Option<&'s [CheckedEntry]>,
     /// By coordinate, the rung of its finest step. Without them, only the estimator runs.
     rungs: Option<Vec<i32>>,
+    /// The coordinates that leave the domain at every step, and so have none.
+    at_edge: Vec<usize>,
     /// Where the cost is needed, with the parameters' own point first.
     points: Vec<Point>,
     /// By entry, the quotients at three steps, from fine to wide.
@@ -45,6 +50,8 @@ struct Sides {
     /// The outer difference less the inner.
     drift: Tally,
     kink: Tally,
+    /// The slope that the steps pass over, in the replicates where it is no jump's doing.
+    missed: Tally,
     /// The size of the inner kink, and of the outer.
     roughness: [Tally; 2],
     /// The most that the steps changed each replicate's cost.
@@ -68,6 +75,7 @@ impl Merge for Tallies {
             own.gap.merge(&later.gap);
             own.drift.merge(&later.drift);
             own.kink.merge(&later.kink);
+            own.missed.merge(&later.missed);
             own.change.merge(&later.change);
             own.roughness[0].merge(&later.roughness[0]);
             own.roughness[1].merge(&later.roughness[1]);
@@ -102,6 +110,15 @@ pub(super) struct Judgement {
 
 impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
     pub fn new(source: &'s S, truth: Option<&'s [CheckedEntry]>, rungs: Option<Vec<i32>>) -> Self {
+        Self::with_edges(source, truth, rungs, Vec::new())
+    }
+
+    fn with_edges(
+        source: &'s S,
+        truth: Option<&'s [CheckedEntry]>,
+        rungs: Option<Vec<i32>>,
+        at_edge: Vec<usize>,
+    ) -> Self {
         let (layout, mut places, mut points) = (source.layout(), BTreeMap::new(), Vec::new());
         let mut place = |(point, weight): (Point, f64)| {
             let place = places.entry(point).or_insert_with_key(|point| {
@@ -112,7 +129,10 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
         };
         let mut stencils = Vec::new();
         if let Some(rungs) = &rungs {
-            stencils.extend(layout.entries.iter().map(|entry| match layout.is_pinned(entry) {
+            let is_stuck = |entry: &[usize]| {
+                layout.is_pinned(entry) || entry.iter().any(|i| at_edge.contains(i))
+            };
+            stencils.extend(layout.entries.iter().map(|entry| match is_stuck(entry) {
                 true => Default::default(),
                 false => [0, 1, 2].map(|wider| {
                     stencil(entry, |i| step::<T>(layout.coordinates[i].value, rungs[i] - wider))
@@ -120,7 +140,7 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
                 }),
             }));
         }
-        Self { source, layout, truth, rungs, points, stencils }
+        Self { source, layout, truth, rungs, at_edge, points, stencils }
     }
 
     pub fn has_steps(&self) -> bool {
@@ -135,7 +155,54 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
             let finest = finest_rung::<T>(self.layout.coordinates[i].value);
             rungs[i] = rungs[i].max(finest.min(before[i] + count));
         }
-        (rungs != *before).then(|| Self::new(self.source, self.truth, Some(rungs)))
+        (rungs != *before)
+            .then(|| Self::with_edges(self.source, self.truth, Some(rungs), self.at_edge.clone()))
+    }
+
+    /// With narrower steps for these coordinates, whose steps left the domain, or else with none.
+    pub fn kept_inside(&self, outside: &[usize]) -> Self {
+        self.narrowed(outside.iter().map(|&i| (i, 1))).unwrap_or_else(|| {
+            let at_edge = [&self.at_edge, outside].concat();
+            Self::with_edges(self.source, self.truth, self.rungs.clone(), at_edge)
+        })
+    }
+
+    pub fn has_edges(&self) -> bool {
+        !self.at_edge.is_empty()
+    }
+
+    /// By how much one replicate's own slope differs from the `inner` difference, if by more than the
+    /// `roughness` that a jump or a kink within the step would show. A wave or a bump that is far
+    /// narrower than the step shows in no other way, and only some replicates may have one.
+    fn missed_slope(
+        &self,
+        i: usize,
+        [center, inner, roughness]: [f64; 3],
+        mut cost: impl FnMut(&Point) -> Result<f64>,
+    ) -> Result<f64> {
+        let (value, rung) =
+            (self.layout.coordinates[i].value, self.rungs.as_ref().map_or(0, |all| all[i]));
+        let finer = epsilon::<T>().powf(-OWN_SLOPE).log(RATIO) as i32;
+        let h = step::<T>(value, finest_rung::<T>(value).min(rung + finer));
+        let rounding = 16.0 * epsilon::<T>() * (center.abs() + (value * inner).abs()) / h;
+        // A jump can lie within this step too, but only on one side.
+        let mut least = f64::INFINITY;
+        for h in [h, -h] {
+            let missed = (cost(&Point::default().moved(i, h))? - center) / h - inner;
+            let is_clear = missed.abs() > 4.0 * roughness + rounding + 0.01 * inner.abs();
+            if !is_clear || !missed.is_finite() {
+                return Ok(0.0);
+            }
+            least = if missed.abs() < least.abs() { missed } else { least };
+        }
+        // Many small jumps also make a smooth difference, but between them the slope stays as it is.
+        for far in [1.0, -1.0 / RATIO, RATIO.sqrt(), -RATIO].map(|x| x * step::<T>(value, rung)) {
+            let [from, to] = [far, far + h].map(|offset| Point::default().moved(i, offset));
+            if ((cost(&to)? - cost(&from)?) / h - inner - least).abs() > 0.1 * least.abs() {
+                return Ok(least);
+            }
+        }
+        Ok(0.0)
     }
 
     pub fn empty(&self) -> Tallies {
@@ -146,6 +213,7 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
             gap: none,
             drift: none,
             kink: none,
+            missed: none,
             roughness: [none; 2],
             change: none,
         };
@@ -173,8 +241,9 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
             }
             let quotient =
                 |terms: &Quotient| terms.iter().map(|&(place, weight)| weight * costs[place]).sum();
-            for ((sides, estimate), stencil) in
-                tallies.entries.iter_mut().zip(estimates).zip(&self.stencils)
+            let entries = self.layout.entries.iter().zip(&self.stencils);
+            for ((sides, estimate), (entry, stencil)) in
+                tallies.entries.iter_mut().zip(estimates).zip(entries)
             {
                 let [fine, middle, wide] =
                     stencil.each_ref().map(|two| two.each_ref().map(quotient));
@@ -188,6 +257,14 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
                 sides.kink.add(inner.kink);
                 sides.roughness[0].add(inner.kink.abs());
                 sides.roughness[1].add(outer.kink.abs());
+                let roughness = inner.kink.abs() + (outer.value - inner.value).abs();
+                sides.missed.add(match (&entry[..], stencil[0][0].is_empty()) {
+                    (&[i], false) => {
+                        let known = [costs[0], inner.value, roughness];
+                        self.missed_slope(i, known, |point| cost_at(replicate, point))?
+                    }
+                    _ => 0.0,
+                });
             }
         }
         Ok(tallies)
@@ -213,7 +290,11 @@ impl<'s, T: Float, S: Source<T>> Trial<'s, T, S> {
         for (index, (entry, sides)) in layout.entries.iter().zip(&tallies.entries).enumerate() {
             let estimate = sides.estimate.mean;
             let mut paired = None;
-            if let Some(evidence) = evidence[index].as_ref().filter(|_| !layout.is_pinned(entry)) {
+            if entry.iter().any(|i| self.at_edge.contains(i)) {
+                paired = Some(layout.entry(entry, estimate, f64::NAN, f64::INFINITY));
+            } else if let Some(evidence) =
+                evidence[index].as_ref().filter(|_| !layout.is_pinned(entry))
+            {
                 let narrowing = evidence.narrowing(allowed[entry.len()]);
                 judgement.too_wide.extend(entry.iter().filter_map(|&i| Some((i, narrowing?))));
                 let is_confirmed = narrowing.is_none() && !evidence.is_saturated;
@@ -279,7 +360,7 @@ impl Evidence {
         z: f64,
     ) -> Self {
         let (layout, cost) = (source.layout(), tallies.entries[0].inner);
-        let Sides { estimate, inner, gap, drift, kink, roughness, change } =
+        let Sides { estimate, inner, gap, drift, kink, missed, roughness, change } =
             &tallies.entries[index];
         let entry = &layout.entries[index];
         let value = |i: usize| layout.coordinates[i].value;
@@ -289,7 +370,7 @@ impl Evidence {
         // An event that is rarer than this may not have happened yet.
         let unseen = z * z / 2.0 / tallies.count as f64;
         let jumps = unseen * tallies.unseen_jump() / (2.0 * volume);
-        let bias = drift.mean.abs() / 2.0 + kink.beyond_noise(z) + rounding;
+        let bias = drift.mean.abs() / 2.0 + kink.beyond_noise(z) + missed.mean.abs() + rounding;
         let mut margin = gap.margin(z) + bias + jumps;
         // A score weighs the whole cost. Until a rare outcome is drawn, the others lack its share.
         if source.may_be_discrete() && gap.mean.abs() > margin {
@@ -305,7 +386,8 @@ impl Evidence {
         let is_rounding = fine.peak() <= 4.0 * (rounding + shaken)
             || is_everywhere && fine.peak() * volume <= 1e-6 * cost.peak();
 
-        let step_error = drift.beyond_noise(z) / 2.0 + kink.beyond_noise(z);
+        let step_error =
+            drift.beyond_noise(z) / 2.0 + kink.beyond_noise(z) + missed.beyond_noise(z);
         Self {
             margin,
             truth_error: inner.margin(1.0) + step_error + rounding + jumps / (z * z),

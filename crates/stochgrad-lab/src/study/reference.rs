@@ -9,7 +9,7 @@ use super::{Measurement, Study, misuse};
 use crate::replicates::{Model, Replicates, Survey};
 use crate::{Check, Exact};
 
-/// Each entry costs six runs of the model for each replicate.
+/// Each entry costs seven runs of the model for each replicate.
 const MOST_ENTRIES: usize = 100;
 const MOST_DIFFERENCES: u64 = 1 << 18;
 const MOST_REPLICATES: u64 = 1 << 16;

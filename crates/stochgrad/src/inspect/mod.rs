@@ -6,6 +6,7 @@ mod explain;
 mod flow;
 mod isolate;
 mod marginal;
+mod rounding;
 
 pub use draws::DrawRecord;
 pub use explain::{CreditedTerm, Explanation, SiteExplanation};
