@@ -35,12 +35,12 @@ fn main() -> Result<()> {
         Ok(())
     })?;
 
-    tour("A threshold that is a parameter", 1, |t, fixed| {
-        let theta = t.param("theta", 0.3);
-        t.cost(match fixed {
-            false => t.sample("z", Normal::new(0.0, 1.0)).gt(theta),
-            true => t.sample("d", Normal::new(0.0 - theta, 1.0)).gt(0.0),
-        });
+    tour("A Rust branch on a threshold that is a parameter", 1, |t, fixed| {
+        let is_above = t.sample("z", Normal::new(0.0, 1.0)).gt(t.param("theta", 0.3));
+        match fixed {
+            false => t.cost(if is_above.item()? == 1.0 { 3.0 } else { 1.0 }),
+            true => t.cost(is_above.select(3.0, 1.0)),
+        }
         Ok(())
     })?;
 

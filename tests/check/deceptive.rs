@@ -276,3 +276,18 @@ fn a_biased_site_that_the_wrong_parameter_cannot_reach_is_not_blamed() {
     assert_eq!(findings.verdict(), Verdict::Fail);
     assert!(findings.suspects().all(|cause| !cause.contains("StraightThrough")), "{findings}");
 }
+
+#[test]
+fn a_loose_tolerance_does_not_let_a_step_cross_a_kink_of_the_expected_cost() {
+    // The chance that an exponential draw passes `x` has a kink at 0.
+    for seed in 0..4 {
+        let check = Check::new(|t| {
+            let shift = t.sample("b", Bernoulli::probs(0.5)) - t.param("theta", 0.3);
+            Ok(t.cost(t.sample("x", Exponential::new(1.0)).gt(-shift)))
+        });
+        assert_ne!(
+            check.max_runs(0).tolerance(0.2).seed(seed).run().unwrap().verdict(),
+            Verdict::Fail
+        );
+    }
+}

@@ -35,8 +35,12 @@ fn a_folder_uses_only_those_above_it() -> std::io::Result<()> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/stochgrad/src");
     assert_eq!(fs::read_dir(&source)?.count(), folders.len() + 1, "the folders, and `lib.rs`");
     for (place, folder) in folders.iter().enumerate() {
-        for file in fs::read_dir(source.join(folder))? {
-            let path = file?.path();
+        let mut paths = vec![source.join(folder)];
+        while let Some(path) = paths.pop() {
+            if path.is_dir() {
+                paths.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+                continue;
+            }
             let text = fs::read_to_string(&path)?;
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
             for path_in_crate in code.flat_map(|line| line.split("crate::").skip(1)) {

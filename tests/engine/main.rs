@@ -3,6 +3,7 @@
 // `Ok(t.cost(x))` keeps a small model to one line.
 #![allow(clippy::unit_arg)]
 
+mod accepted;
 mod architecture;
 mod axes;
 mod common;
@@ -12,6 +13,7 @@ mod families;
 mod generated;
 mod growth;
 mod hosting;
+mod inner;
 mod labels;
 mod misuse;
 mod numerics;

@@ -77,19 +77,7 @@ fn a_read_of_a_pathwise_draw_is_refused_even_if_nothing_follows() {
 }
 
 #[test]
-fn a_jump_between_a_parameter_and_a_draw_is_refused() {
-    let t = Tape::new(0);
-    let (step, line) = (t.sample("z", Normal::new(0.0, 1.0)).gt(t.param("theta", 0.3)), line!());
-    t.cost(step);
-    assert_refused(t.backward(), Bias, line, &["`gt`", "`theta`", "site `z`", "mu - theta"]);
-
-    let fixed =
-        |t: &Tape| Ok(t.cost(t.sample("d", Normal::new(0.0 - t.param("theta", 0.3), 1.0)).gt(0.0)));
-    slope_of(fixed, "theta").agrees_with(&[-PHI]).rejects(&[0.0]);
-}
-
-#[test]
-fn the_same_jump_is_refused_when_the_draw_comes_back_as_a_number() {
+fn a_moving_jump_is_refused_when_the_draw_comes_back_as_a_number() {
     let t = Tape::new(0);
     let eps = t.sample_with("eps", Normal::new(0.0, 1.0), Score).item().unwrap();
     let (step, line) = (t.param("theta", 0.3).gt(eps), line!());
@@ -98,7 +86,7 @@ fn the_same_jump_is_refused_when_the_draw_comes_back_as_a_number() {
 }
 
 #[test]
-fn the_same_jump_is_refused_when_the_draw_hides_inside_an_op() {
+fn a_moving_jump_is_refused_when_the_draw_hides_inside_an_op() {
     struct Above(f64);
     impl stochgrad::extend::Op for Above {
         fn name(&self) -> &str {
@@ -269,7 +257,7 @@ fn a_select_that_is_declared_continuous_is_a_kink() {
 }
 
 #[test]
-fn the_edge_of_a_support_is_a_jump_unless_the_value_is_known_to_be_inside() {
+fn an_edge_that_is_absorbed_is_a_jump_unless_the_value_is_known_to_be_inside() {
     type Value = for<'t> fn(&'t Tape, Var<'t>) -> Var<'t>;
     let cases: [(Value, &str); 5] = [
         (|_, z| z, "Score"),
@@ -281,7 +269,7 @@ fn the_edge_of_a_support_is_a_jump_unless_the_value_is_known_to_be_inside() {
     for (value, estimator) in cases {
         let t = Tape::new(0);
         let z = t.sample("z", Normal::new(t.param("m", 5.0), 1.0));
-        t.cost(Exponential::new(t.param("rate", 2.0)).log_prob(value(&t, z)));
+        t.cost(Exponential::new(t.param("rate", 2.0)).log_prob(value(&t, z)).exp());
         assert_eq!(estimator_of(&t, "z"), estimator);
     }
 }

@@ -1,5 +1,9 @@
 //! The study of estimators. Expected values were worked out with mpmath, or are in closed form.
 
+// `Ok(t.cost(x))` keeps a small model to one line.
+#![allow(clippy::unit_arg)]
+
+mod advice;
 mod files;
 mod models;
 mod running;

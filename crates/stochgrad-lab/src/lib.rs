@@ -1,5 +1,5 @@
 //! Tools for stochastic gradients. [`Check`] tests a model's gradient, [`Study`] compares its
-//! estimators, and [`Diagram`] draws where it flows. A [`Report`] gathers such a diagram, and any
+//! estimators, [`Advisor`] chooses among them, and [`Diagram`] draws where it flows. A [`Report`] gathers such a diagram, and any
 //! [`Table`] or [`Plot`], on one page.
 
 mod check;
@@ -24,5 +24,5 @@ pub use exact::Exact;
 pub use plot::Plot;
 pub use report::Report;
 pub use runner::Progress;
-pub use study::{Comparison, Measurement, Study, Summary};
+pub use study::{Advice, Advisor, Comparison, Measurement, Study, Summary};
 pub use table::{Cell, Table};

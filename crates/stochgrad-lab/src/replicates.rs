@@ -10,10 +10,10 @@ use stochgrad::{Controls, Gradients, Params, Plan, Result, Tape};
 use crate::runner::{Merge, Runner, chunk_size};
 
 /// The most replicates that a plan runs between two looks at whether it is still wanted.
-const BURST: u64 = 256;
+pub(crate) const BURST: u64 = 256;
 /// Moving averages learn afresh for each block of this many replicates, from the `WARM_UP` before
 /// it. So an estimate depends on the number of its replicate, and not on the range that was run.
-const BLOCK: u64 = 2048;
+pub(crate) const BLOCK: u64 = 2048;
 const WARM_UP: u64 = 256;
 
 pub(crate) type Model<'a> = dyn Fn(&Tape) -> Result<()> + Sync + 'a;
@@ -38,6 +38,8 @@ pub(crate) struct Replicates<'a> {
     /// The words beside the progress bar.
     pub title: String,
     pub runner: &'a Runner,
+    /// Whether a short run must be timed as a long one would be. Its chunks are then few, to fill a plan's lanes.
+    pub is_trial: bool,
 }
 
 /// What the replicates so far have shown of a model. A branch may hide any of it from most of them.
@@ -78,7 +80,7 @@ impl<'a> Replicates<'a> {
         let first = self.run(0)?;
         let gradients = first.backward()?;
         survey.note(&first, &gradients);
-        let trial = chunk_size(&range).min(BURST);
+        let trial = self.chunk_size(&range).min(BURST);
         if let Some((plan, studied)) = self.plan(trial, survey, &gradients) {
             let work = |chunk| {
                 self.planned(plan.clone(), &studied, chunk, survey.remembers, empty(survey.len()))
@@ -199,8 +201,13 @@ impl<'a> Replicates<'a> {
         remembers: bool,
         work: impl Fn(Range<u64>) -> Result<A> + Sync,
     ) -> Result<A> {
-        let size = if remembers { BLOCK } else { chunk_size(&range) };
+        let size = if remembers { BLOCK } else { self.chunk_size(&range) };
         self.runner.in_chunks(&self.title, range, size, work)
+    }
+
+    fn chunk_size(&self, range: &Range<u64>) -> u64 {
+        let half = if self.is_trial { (range.end - range.start) / 2 } else { 1 };
+        chunk_size(range).max(1 << half.clamp(1, BURST).ilog2())
     }
 }
 

@@ -63,13 +63,15 @@ fn disagreement(
     let worst = intervals.max_by(|&a, &b| surprise(a).total_cmp(&surprise(b)));
     Ok(worst.filter(|&worst| surprise(worst) > threshold).map(|(low, high)| {
         let ((drawn, expected), line) = (shares((low, high)), element.draw.line());
+        let [low, high] = [low, high].map(|edge| edges[edge].0);
+        let digits = (3..17).find(|&n| number(low, n - 1) != number(high, n - 1)).unwrap_or(17);
         format!(
             "{line}: the sampler of site `{}` ({}) disagrees with its `log_prob`: {}% of {count} draws lie in [{}, {}); expected {}%",
             element.draw.name(),
             element.draw.distribution(),
             number(100.0 * drawn, 3),
-            number(edges[low].0, 3),
-            number(edges[high].0, 3),
+            number(low, digits),
+            number(high, digits),
             number(100.0 * expected, 3),
         )
     }))

@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use stochgrad::estimator::Score;
 use stochgrad::inspect::{DrawRecord, IsolatedOp, Label, LabelKind};
 use stochgrad::{Controls, Error, ErrorKind, Float, Params, Result, Tape};
 
@@ -49,8 +48,7 @@ pub(super) struct Subject<'a, T: Float> {
 impl<'a, T: Float> Subject<'a, T> {
     pub fn new(model: &'a Model<'a, T>, settings: &'a Settings<T>) -> Self {
         let controls = settings.controls.clone().node_limit(settings.node_limit);
-        let everywhere = controls.clone().estimator_everywhere(Score);
-        let plain = controls.sites().fold(everywhere, |plain, site| plain.estimator(site, Score));
+        let plain = controls.clone().unrelaxed();
         Self {
             model,
             settings,

@@ -348,6 +348,8 @@ struct Evidence {
     is_saturated: bool,
     /// About how many draws showed roughness.
     rough_draws: f64,
+    /// Whether the two sides disagree, and the steps among themselves by enough to be the cause.
+    may_explain_gap: bool,
     is_suspect: bool,
 }
 
@@ -388,7 +390,14 @@ impl Evidence {
 
         let step_error =
             drift.beyond_noise(z) / 2.0 + kink.beyond_noise(z) + missed.beyond_noise(z);
+        // Past a kink of the expected cost, the steps can agree far better than they serve.
+        let shown = |own: &Tally| {
+            if own.mean.abs() > 3.0 * own.standard_error() { own.mean.abs() } else { 0.0 }
+        };
+        let may_explain_gap =
+            gap.mean.abs() > margin && shown(drift) + shown(kink) > gap.mean.abs() / 10.0;
         Self {
+            may_explain_gap,
             margin,
             truth_error: inner.margin(1.0) + step_error + rounding + jumps / (z * z),
             step_error: step_error - rounding,
@@ -403,6 +412,8 @@ impl Evidence {
         let excess = self.step_error / (allowed / 3.0);
         if self.is_saturated && self.rough_draws >= FEW_EVENTS {
             Some(2)
+        } else if self.may_explain_gap && excess <= 1.0 {
+            Some(1)
         } else {
             (excess > 1.0).then(|| (excess.log(RATIO) / 3.0).ceil().clamp(1.0, 3.0) as i32)
         }

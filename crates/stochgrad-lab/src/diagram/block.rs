@@ -49,6 +49,9 @@ pub(super) struct Block<'g> {
     /// The norms over all members.
     pub pathwise: f64,
     pub score: f64,
+    pub boundary: f64,
+    /// Whether a member is a jump with a boundary term.
+    pub has_boundary_term: bool,
     /// Whether it holds unlike things, for want of room.
     pub overflow: bool,
     first_name: &'g str,
@@ -107,6 +110,8 @@ impl<'g> Blocks<'g> {
                     shape: Some(node.shape()),
                     pathwise: 0.0,
                     score: 0.0,
+                    boundary: 0.0,
+                    has_boundary_term: false,
                     overflow: false,
                     first_name: name,
                     stem: stem.clone(),
@@ -130,6 +135,8 @@ impl Block<'_> {
         let [pathwise, score] = node.norms();
         self.pathwise = self.pathwise.hypot(pathwise);
         self.score = self.score.hypot(score);
+        self.boundary = self.boundary.hypot(node.boundary_norm());
+        self.has_boundary_term |= node.has_boundary_term();
         self.shape = self.shape.filter(|&shape| shape == node.shape());
         self.one_stem &= stem == self.stem;
         if !self.one_stem {

@@ -11,7 +11,7 @@ fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 pub(super) fn dot(scenes: &[Scene], notes: &[String]) -> String {
-    let legend = "Solid blue: pathwise gradient. Dashed orange: score gradient. Grey: value.";
+    let legend = "Solid blue: pathwise gradient. Dashed orange: score gradient. Dotted green: boundary term. Grey: value.";
     let label = quoted([legend].into_iter().chain(notes.iter().map(String::as_str)));
     let mut dot = format!(
         "digraph {{\n  graph [fontname=Helvetica, label={label}];\n  \
@@ -39,6 +39,7 @@ pub(super) fn dot(scenes: &[Scene], notes: &[String]) -> String {
                     Route::Rust => "style=dotted",
                     Route::Pathwise => "style=solid, penwidth=2, dir=back",
                     Route::Score => "style=dashed, penwidth=2, dir=back",
+                    Route::Boundary => "style=dotted, penwidth=2, dir=back",
                 };
                 let tail = if strand.blocked { ", arrowtail=tee" } else { "" };
                 let (label, colour) = (quoted(strand.label.as_deref()), strand.route.colour());

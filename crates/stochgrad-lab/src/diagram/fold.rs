@@ -40,15 +40,18 @@ impl<'g> Ops<'g> {
 pub(super) struct Flow {
     pub pathwise: bool,
     pub score: bool,
+    pub boundary: bool,
 }
 
 impl Flow {
-    const PATHWISE: Self = Self { pathwise: true, score: false };
-    const SCORE: Self = Self { pathwise: false, score: true };
+    const PATHWISE: Self = Self { pathwise: true, score: false, boundary: false };
+    const SCORE: Self = Self { pathwise: false, score: true, boundary: false };
+    const BOUNDARY: Self = Self { pathwise: false, score: false, boundary: true };
 
     fn add(&mut self, other: Self) {
         self.pathwise |= other.pathwise;
         self.score |= other.score;
+        self.boundary |= other.boundary;
     }
 }
 
@@ -110,6 +113,9 @@ fn flows(nodes: &[FlowNode], sites: &[Option<&SiteExplanation>]) -> Vec<Flow> {
             .iter()
             .filter(|(_, live)| *live)
             .for_each(|&(input, _)| flows[input].add(flow));
+        if node.has_boundary_term() {
+            node.inputs().iter().for_each(|&(input, _)| flows[input].add(Flow::BOUNDARY));
+        }
     }
     flows
 }
@@ -167,7 +173,7 @@ impl<'g> Folder<'g> {
             }
             let role = if node.kind() == FlowKind::Stop { Role::Stop } else { Role::Jump };
             let block = *cut.get_or_insert_with(|| self.blocks.join(role, name, node, None));
-            self.link(input, block, Flow::default());
+            self.link(input, block, Flow { boundary: node.has_boundary_term(), ..Flow::default() });
         }
         trails.extend(cut.map(|block| (block, Ops::default())));
         trails.sort_by_key(|&(block, ops)| (block, std::cmp::Reverse(ops.count)));

@@ -4,6 +4,7 @@ pub(super) const INK: &str = "#1f2933";
 pub(super) const GREY: &str = "#616e7c";
 pub(super) const BLUE: &str = "#0072b2";
 pub(super) const VERMILION: &str = "#c45100";
+pub(super) const GREEN: &str = "#007a5a";
 pub(super) const PURPLE: &str = "#882255";
 
 #[derive(Clone, Debug)]
@@ -99,13 +100,15 @@ pub(super) enum Route {
     Rust,
     Pathwise,
     Score,
+    Boundary,
 }
 
 impl Route {
-    pub const ALL: [Self; 4] = [Self::Value, Self::Rust, Self::Pathwise, Self::Score];
+    pub const ALL: [Self; 5] =
+        [Self::Value, Self::Rust, Self::Pathwise, Self::Score, Self::Boundary];
 
     pub fn is_gradient(self) -> bool {
-        matches!(self, Self::Pathwise | Self::Score)
+        matches!(self, Self::Pathwise | Self::Score | Self::Boundary)
     }
 
     pub fn colour(self) -> &'static str {
@@ -113,6 +116,7 @@ impl Route {
             Self::Value | Self::Rust => GREY,
             Self::Pathwise => BLUE,
             Self::Score => VERMILION,
+            Self::Boundary => GREEN,
         }
     }
 
@@ -122,6 +126,7 @@ impl Route {
             Self::Rust => "Rust code may act",
             Self::Pathwise => "pathwise gradient",
             Self::Score => "score gradient",
+            Self::Boundary => "boundary term",
         }
     }
 }

@@ -131,6 +131,7 @@ fn arrow(strand: &Strand, path: &str, (x, y): (f64, f64), degrees: i32) -> Strin
         Route::Rust => (1.4, "1.5 3"),
         Route::Pathwise => (2.2, "none"),
         Route::Score => (2.2, "6 3"),
+        Route::Boundary => (2.2, "9 3 2 3"),
     };
     let head = if strand.blocked { "M-9 -4.7h3.5v9.4h-3.5z" } else { "M0 0l-9 -4.2v8.4z" };
     let colour = strand.route.colour();

@@ -24,9 +24,11 @@ pub(super) fn as_lowered(folded: &Folded) -> Scene {
     let wire = |(&(source, target), link): (&(usize, usize), &Link)| {
         let blocked = folded.blocks[source].role.ends_path();
         let strands = [
-            forward(link).filter(|_| !link.flow.pathwise && !link.flow.score),
+            forward(link)
+                .filter(|_| !(link.flow.pathwise || link.flow.score || link.flow.boundary)),
             link.flow.pathwise.then_some(Strand { blocked, ..strand(Route::Pathwise) }),
             link.flow.score.then_some(Strand { blocked, ..strand(Route::Score) }),
+            link.flow.boundary.then_some(Strand { blocked, ..strand(Route::Boundary) }),
             link.credit.then(|| Strand { label: Some("credit".into()), ..strand(Route::Score) }),
         ];
         Wire { source, target, strands: strands.into_iter().flatten().collect() }
@@ -35,6 +37,7 @@ pub(super) fn as_lowered(folded: &Folded) -> Scene {
     for (id, block) in folded.blocks.iter().enumerate() {
         label_arrivals(&mut wires, id, Route::Pathwise, block.pathwise);
         label_arrivals(&mut wires, id, Route::Score, block.score);
+        label_arrivals(&mut wires, id, Route::Boundary, block.boundary);
         if let Role::Site { open: true, .. } = block.role {
             wires.push(Wire {
                 source: cards.len(),
@@ -117,6 +120,7 @@ fn lowered_card(folded: &Folded, id: usize) -> Card {
     let block = &folded.blocks[id];
     let mut card = card(block);
     let why = match block.role {
+        Role::Jump if block.has_boundary_term => "a jump, with a boundary term",
         Role::Jump => "path ends: a jump",
         Role::Stop => "path ends: stop_gradient",
         Role::Read => "path ends: a read",

@@ -62,7 +62,7 @@ impl Axis {
 
     /// An axis with label `i` at position `-i`, so that the first is on top.
     pub fn labelled(labels: &[&str]) -> Self {
-        let tick = |(i, label): (usize, &&str)| (-(i as f64), shorten(label, TICK_FONT, 150.0));
+        let tick = |(i, label): (usize, &&str)| (-(i as f64), shorten(label, TICK_FONT, 220.0));
         let ticks = labels.iter().enumerate().map(tick).collect();
         Self { low: 0.4 - labels.len() as f64, high: 0.6, ticks }
     }

@@ -40,7 +40,9 @@ pub(super) struct Figure<'a> {
 
 impl<'a> Figure<'a> {
     pub fn new(plot: &'a Plot) -> Self {
-        let (series, rows, notes, row_of) = Default::default();
+        let (series, notes) = Default::default();
+        let rows: Vec<&str> = plot.rows.iter().map(String::as_str).collect();
+        let row_of = rows.iter().copied().zip(0..).collect();
         let mut figure = Self { plot, series, rows, notes, row_of, unplaced: 0, in_tails: 0 };
         let data = || plot.series.iter().map(|(_, data)| data);
         let dots: usize =
@@ -68,6 +70,7 @@ impl<'a> Figure<'a> {
                 Data::Mark(x) => Vec::from_iter(
                     figure.place(*x).map(|x| (Brush::Dashes, vec![(x, -FRAME), (x, FRAME)])),
                 ),
+                Data::Bars(bars) if !plot.rows.is_empty() => figure.bars(bars, 0, 1),
                 Data::Bars(bars) => {
                     slot += 1;
                     figure.bars(bars, slot - 1, slots)

@@ -38,6 +38,8 @@ pub struct Plot {
     x_scale: Scale,
     y_scale: Scale,
     series: Vec<(String, Data)>,
+    /// The labels of the first bars, from the top.
+    rows: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +70,7 @@ impl Plot {
             x_scale: Scale::Linear,
             y_scale: Scale::Linear,
             series: Vec::new(),
+            rows: Vec::new(),
         }
     }
 
@@ -148,6 +151,16 @@ impl Plot {
     pub fn bars(self, name: &str, bars: impl IntoIterator<Item = (impl Display, f64)>) -> Self {
         let bars = bars.into_iter().map(|(label, length)| (label.to_string(), length)).collect();
         self.with(name, Data::Bars(bars))
+    }
+
+    /// Adds bars `(label, length, series)` that each have a row to themselves, in this order.
+    pub(crate) fn ranked_bars(mut self, series: &[&str], bars: &[(String, f64, usize)]) -> Self {
+        self.rows = bars.iter().map(|(label, ..)| label.clone()).collect();
+        series.iter().enumerate().fold(self, |plot, (place, name)| {
+            let own: Vec<_> =
+                bars.iter().filter(|bar| bar.2 == place).map(|bar| (&bar.0, bar.1)).collect();
+            plot.bars(if own.is_empty() { "" } else { name }, own)
+        })
     }
 
     /// The plot as an SVG document.

@@ -31,6 +31,14 @@ impl Measurement {
         self.error
     }
 
+    /// The ratio of independent figures.
+    pub(super) fn over(self, other: Self) -> Self {
+        self.times(Self {
+            value: 1.0 / other.value,
+            error: other.error / other.value / other.value,
+        })
+    }
+
     /// The product of independent figures.
     pub(super) fn times(self, other: Self) -> Self {
         let error = (self.value * other.error).hypot(other.value * self.error);

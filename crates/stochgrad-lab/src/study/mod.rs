@@ -1,6 +1,8 @@
 //! Compares estimators. `run` measures them into the plain data of `record`, which `merge` joins and
 //! `json` stores; `summary` turns it into figures, which `tables` and `page` show.
 
+mod advice;
+mod advisor;
 mod json;
 mod measurement;
 mod merge;
@@ -19,6 +21,8 @@ use std::ops::Range;
 use stochgrad::extend::Estimator;
 use stochgrad::{Controls, Error, ErrorKind, IntoTensor, Params, Result, Tape};
 
+pub use advice::Advice;
+pub use advisor::Advisor;
 pub use measurement::Measurement;
 pub use record::Comparison;
 pub use summary::Summary;

@@ -2,15 +2,15 @@
 
 use super::record::{Comparison, Point, Row};
 use super::run::{DETAILED, KEPT};
-use super::summary::Scope;
+use super::summary::{Scope, is_within_noise};
 use super::{Measurement, Summary};
 use crate::{Plot, Report};
 
 impl Comparison {
-    /// A page with a sweep's plots, the comparison, histograms of the estimates, the sources of the
-    /// variance, the sites and the diagram. More can be added before it is saved.
+    /// A page with the variants ranked, or a sweep's plots; then the comparison, histograms of the
+    /// estimates, the sources of the variance, the sites and the diagram. More can be added before it is saved.
     pub fn report(&self, title: &str) -> Report {
-        let mut report = self.warnings().iter().fold(Report::new(title), |r, text| r.warning(text));
+        let mut report = Report::new(title);
         let (point, mut place) = (&self.points[0], String::new());
         let mut first = std::borrow::Cow::Borrowed(self);
         if let (Some(name), Some(x)) = (&self.sweep, point.x) {
@@ -36,9 +36,16 @@ impl Comparison {
             }
             place = format!(", at {name} = {x}");
             first.to_mut().points.truncate(1);
+        } else {
+            report = self.ranking(report);
         }
+        report = self.warnings().iter().fold(report, |report, text| report.warning(text));
         report = report.heading("Comparison").table(&self.table());
-        report = self.notes().iter().fold(report, |report, note| report.paragraph(note));
+        report = self
+            .notes()
+            .iter()
+            .chain(&self.labels())
+            .fold(report, |report, note| report.paragraph(note));
         let histograms = histograms(point);
         if !histograms.is_empty() {
             report = report.heading(&format!("The estimates{place}"));
@@ -60,6 +67,45 @@ impl Comparison {
                 .diagram(diagram),
             None => report,
         }
+    }
+
+    /// Adds the variants by variance times time, the best first.
+    fn ranking(&self, report: Report) -> Report {
+        let mut ranked: Vec<Summary<'_>> = self.totals().collect();
+        ranked.sort_by(|a, b| a.inefficiency().value.total_cmp(&b.inefficiency().value));
+        let mut unbiased = ranked.iter().filter(|own| !own.is_biased());
+        let answer = match (unbiased.next(), unbiased.next()) {
+            (None, _) => "No variant is unbiased.".into(),
+            (Some(only), None) => format!("The only unbiased variant is “{}”.", only.label()),
+            (Some(best), Some(next)) => {
+                let lead = match next.inefficiency().over(best.inefficiency()) {
+                    _ if best.has_no_variance() => "with no variance".into(),
+                    gain if is_within_noise(gain) => {
+                        format!("though “{}” is within noise of it", next.label())
+                    }
+                    gain => format!("by a factor of {gain} over “{}”", next.label()),
+                };
+                format!("The best unbiased variant is “{}”, {lead}.", best.label())
+            }
+        };
+        // No variance has no place on a logarithmic axis, and is drawn below all the others.
+        let lengths =
+            ranked.iter().filter(|own| !own.has_no_variance()).map(|own| own.inefficiency().value);
+        let least = lengths.reduce(f64::min).map_or(1e-6, |least| least / 10.0);
+        let bar = |own: &Summary<'_>| {
+            let series = if own.is_biased() { 1 } else { 2 * usize::from(own.has_no_variance()) };
+            let label = if own.is_biased() {
+                format!("(biased) {}", own.label())
+            } else {
+                own.label().into()
+            };
+            (label, 1e6 * own.inefficiency().value.max(least), series)
+        };
+        let bars: Vec<_> = ranked.iter().map(bar).collect();
+        let plot = Plot::new("Variance times time", "variance × µs; shorter is better", "").log_x();
+        report
+            .paragraph(&answer)
+            .plot(&plot.ranked_bars(&["unbiased", "biased", "no variance"], &bars))
     }
 
     /// The summed variance of each variant against the swept value, on a logarithmic axis. Formulas

@@ -44,6 +44,7 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         (study.model)(t).inspect_err(|_| last_failure.store(t.replicate(), Ordering::Relaxed))
     };
     let with = |label: &str, controls: &Controls| Replicates {
+        is_trial: false,
         model: &model,
         controls: controls.clone().node_limit(study.node_limit),
         params: study.params.clone(),
@@ -71,7 +72,10 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
     let (mut rows, mut diagram) = (Vec::new(), None);
     for (label, controls) in variants {
         let mut survey = Survey { params: all.params.clone(), ..Survey::default() };
-        let outcome = match measure(study, &with(label, controls), &groups, &mut survey) {
+        let variant = with(label, controls);
+        let measured = expect_same_question(&plain, &variant)
+            .and_then(|()| measure(study, &variant, &groups, &mut survey));
+        let outcome = match measured {
             Err(error) if has_users_cause(&error) => return Err(error),
             Err(error) => {
                 // The variant is not to blame if the model fails there by itself.
@@ -99,6 +103,27 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
 /// Whether the error carries one of the user's own, which must come out as it is.
 pub(super) fn has_users_cause(error: &Error) -> bool {
     error.source().is_some() && Refusal::of(error).is_none() && obstacle(error).is_none()
+}
+
+/// Refuses a variant that changes the estimator of a site which a gradient inside the model has crossed.
+fn expect_same_question(plain: &Replicates<'_>, variant: &Replicates<'_>) -> Result<()> {
+    let Ok(written) = plain.run(0)?.explain() else { return Ok(()) };
+    if !written.sites().iter().any(|site| site.is_settled()) {
+        return Ok(());
+    }
+    let changed = variant.run(0)?.explain()?;
+    let mut pairs = written.sites().iter().zip(changed.sites());
+    let Some((site, _)) = pairs.find(|(a, b)| a.is_settled() && a.estimator() != b.estimator())
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "a gradient inside the model crosses site `{}`, so another estimator there would change the expected \
+         cost itself; expected {}. Change it in the model",
+        site.name(),
+        site.estimator(),
+    );
+    Err(misuse(message).on_line(site.line()))
 }
 
 /// What some forward runs have shown.

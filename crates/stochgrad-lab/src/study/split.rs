@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use stochgrad::inspect::BOUNDARIES;
 use stochgrad::{Gradients, Params, Result, Tape};
 
 use super::json::{Reals, real};
@@ -125,6 +126,9 @@ impl Groups {
     }
 
     fn part(&self, site: &str) -> &str {
+        if site == BOUNDARIES {
+            return "boundaries";
+        }
         let found = if self.by_stem { self.parts.get(&stem(site)) } else { self.parts.get(site) };
         found.map_or("the other sites", String::as_str)
     }

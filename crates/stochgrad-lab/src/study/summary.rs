@@ -9,6 +9,23 @@ use super::{Measurement, listed, misuse};
 /// A sampled variance has settled once its standard error is at most this share of it.
 pub(super) const SETTLED: f64 = 0.1;
 
+/// Whether a ratio of two variances times times could be 1. Times differ by a fifth from run to run.
+pub(super) fn is_within_noise(ratio: Measurement) -> bool {
+    let is_clear = ratio.value - 2.0 * ratio.error > 1.2;
+    !is_clear
+}
+
+/// A variance times a time, in which a variance that is only rounding counts as a fixed tiny one. So the
+/// quicker of two exact estimators wins.
+pub(super) fn inefficiency(mean: f64, variance: Measurement, seconds: Measurement) -> Measurement {
+    let rounding = rounding(mean);
+    if variance.value <= rounding { Measurement::exact(rounding) } else { variance }.times(seconds)
+}
+
+fn rounding(mean: f64) -> f64 {
+    (1e-9 * mean).powi(2).max(1e-28)
+}
+
 /// The figures of one variant, for one entry of the gradient, one parameter, or the whole gradient.
 ///
 /// Over several entries the mean and the bias are Euclidean norms, and the variance is the sum of the
@@ -212,7 +229,15 @@ impl Summary<'_> {
         self.variance.times(self.seconds())
     }
 
-    /// The share of the whole gradient's variance that comes from one part: `pathwise`, or `site b` for
+    pub(super) fn inefficiency(&self) -> Measurement {
+        inefficiency(self.mean.value, self.variance, self.seconds())
+    }
+
+    pub(super) fn has_no_variance(&self) -> bool {
+        self.variance.value <= rounding(self.mean.value)
+    }
+
+    /// The share of the whole gradient's variance that comes from one part: `pathwise`, `boundaries`, or `site b` for
     /// the score term and correction of `b`. It is `Cov(part, whole) / Var(whole)`.
     pub fn share(&self, part: &str) -> Option<f64> {
         self.measured.split.shares().find(|share| share.0 == part).map(|share| share.2)

@@ -210,20 +210,22 @@ impl Comparison {
         distinct(notes)
     }
 
+    /// Why each variant that is marked as biased is.
+    pub(super) fn labels(&self) -> Vec<String> {
+        let rows = self.points.iter().flat_map(|point| &point.rows);
+        let whys = rows.flat_map(|row| {
+            row.measured().into_iter().flat_map(|own| &own.biased).map(move |why| (row, why))
+        });
+        distinct(whys.map(|(row, why)| format!("{}: {why}", row.label)).collect())
+    }
+
     /// What a reader must not miss.
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for point in &self.points {
             for row @ Row { label, .. } in &point.rows {
-                match &row.outcome {
-                    Outcome::Refused(reason) => {
-                        warnings.push(format!("{label} was refused: {reason}"))
-                    }
-                    Outcome::Measured(measured) => {
-                        warnings.extend(
-                            measured.biased.iter().map(|why| format!("{label} is biased: {why}")),
-                        );
-                    }
+                if let Outcome::Refused(reason) = &row.outcome {
+                    warnings.push(format!("{label} was refused: {reason}"));
                 }
                 let mut summaries =
                     point.scopes().into_iter().filter_map(|scope| point.summary(row, scope));
@@ -251,6 +253,7 @@ impl fmt::Display for Comparison {
         write!(f, "{}", self.table())?;
         self.notes()
             .iter()
+            .chain(&self.labels())
             .chain(&self.warnings())
             .try_for_each(|line| write!(f, "\n{}", printable(line)))
     }

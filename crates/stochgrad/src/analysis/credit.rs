@@ -2,8 +2,10 @@
 
 use std::mem::take;
 
-use crate::graph::{Axes, ByNode, Credit, Flags, Kind, NodeId, SetId, SiteId, SiteSet, with_room};
-use crate::tape::Recording;
+use crate::graph::{
+    AxisMap, ByNode, Credit, Flags, NodeId, Run, SetId, SiteClasses, SiteId, SiteSet, with_room,
+};
+use crate::tape::{Fan, Recording};
 
 impl Credit {
     /// Fills in all but the terms, for a sealed tape whose model drew this many `sites`.
@@ -28,7 +30,7 @@ impl Credit {
         self.seen.clear();
         self.seen.push(SetId::EMPTY);
         for (index, read) in recording.model().reads.iter().enumerate() {
-            let read = self.through(self.of_node.of(read.node), |_| None);
+            let read = self.through(self.of_node.of(read.node), |_, _| AxisMap::NONE);
             let seen = self.union(self.seen[index], read);
             self.seen.push(seen);
         }
@@ -54,7 +56,7 @@ impl Credit {
         for (position, &input) in inputs.iter().enumerate().skip(first) {
             let mut sites = of_node.of(input);
             if self.classes.has_axes() && self.set(sites).has_axes() {
-                sites = self.through_op(recording, id, position, sites, &mut shapes);
+                sites = self.through_op(recording, (id, position), sites, &mut shapes);
             }
             set = self.union(set, sites);
         }
@@ -65,23 +67,18 @@ impl Credit {
     fn through_op<'r>(
         &mut self,
         recording: &'r Recording,
-        id: NodeId,
-        position: usize,
+        (id, position): (NodeId, usize),
         sites: SetId,
         shapes: &mut Vec<&'r [usize]>,
     ) -> SetId {
-        if shapes.is_empty() {
-            shapes.extend(recording.inputs(id).iter().map(|&input| recording.shape(input)));
+        let target = recording.axis_targets(id, position, shapes);
+        if recording.rule(id).is_none_or(|rule| rule.facts().fan != Some(Fan::Reshape)) {
+            return self.through(sites, |run, _| run.map.then(&target));
         }
-        let (mut from, mut to) = (shapes[position], recording.shape(id));
-        if let Kind::Sample(site) = recording.kind(id) {
-            from = &from
-                [..from.len().saturating_sub(recording[site].family.event_rank_of(position - 1))];
-            to = recording.batch_shape(site);
-        }
-        let axes =
-            recording.rule(id).map_or(Axes::elementwise(), |rule| rule.axes(position, shapes));
-        self.through(sites, |axis| axes.target(axis, from, to))
+        self.through(sites, |run, classes| {
+            let batch = recording.batch_shape(classes.member(run.class, run.start));
+            run.map.reshaped(batch, shapes[0], recording.shape(id))
+        })
     }
 
     #[inline(always)]
@@ -91,11 +88,11 @@ impl Credit {
     }
 
     #[inline]
-    fn through(&mut self, id: SetId, target: impl Fn(usize) -> Option<usize>) -> SetId {
+    fn through(&mut self, id: SetId, align: impl Fn(&Run, &SiteClasses) -> AxisMap) -> SetId {
         if !(self.classes.has_axes() && self.set(id).has_axes()) {
             return id;
         }
-        let set = self.set(id).through(target, &self.classes);
+        let set = self.set(id).through(|run| align(run, &self.classes), &self.classes);
         if set == *self.set(id) { id } else { self.add(set) }
     }
 

@@ -21,49 +21,15 @@ pub(crate) fn depends_on_draw(
     recording.upstream([node], follows).any(|node| node == recording[site].gate)
 }
 
-/// How a node depends on the targets of a derivative.
+/// How a node depends on the targets of a derivative, along live paths.
 #[derive(Clone, Copy, Default)]
-enum Dependence<Obstacle> {
+enum Dependence {
     #[default]
     None,
-    /// On this target, and by no route that has an obstacle.
+    /// On this target, and by no route through a black box.
     Plain(NodeId),
-    Obstructed(NodeId, Obstacle),
-}
-
-/// What an edge does to a route.
-enum Crossing<Obstacle> {
-    Ends,
-    Free,
-    Meets(Obstacle),
-}
-
-/// A target with a route to `y` that meets an obstacle. `cross` judges each edge, by node and input.
-fn obstacle<Obstacle: Copy>(
-    recording: &Recording,
-    y: NodeId,
-    targets: &[NodeId],
-    cross: impl Fn(NodeId, usize) -> Crossing<Obstacle>,
-) -> Option<(NodeId, Obstacle)> {
-    let start = targets.iter().copied().fold(y, NodeId::min);
-    let targets: FxHashSet<NodeId> = targets.iter().copied().collect();
-    let dependence = ByNode::forward(start..y.next(), |id, known| {
-        let mut found =
-            if targets.contains(&id) { Dependence::Plain(id) } else { Dependence::None };
-        for (position, &input) in recording.inputs(id).iter().enumerate() {
-            match (known.of(input), cross(id, position)) {
-                (Dependence::None, _) | (_, Crossing::Ends) => {}
-                (plain @ Dependence::Plain(_), Crossing::Free) => found = plain,
-                (Dependence::Plain(target), Crossing::Meets(obstacle))
-                | (Dependence::Obstructed(target, obstacle), _) => {
-                    return Dependence::Obstructed(target, obstacle);
-                }
-            }
-        }
-        found
-    });
-    let Dependence::Obstructed(target, obstacle) = dependence.of(y) else { return None };
-    Some((target, obstacle))
+    /// On a target, through a black box.
+    Opaque(NodeId, NodeId),
 }
 
 /// A target whose live path to `y` runs through an op of unknown smoothness, and that op.
@@ -72,23 +38,54 @@ pub(crate) fn black_box_on_path(
     y: NodeId,
     targets: &[NodeId],
 ) -> Option<(NodeId, NodeId)> {
-    obstacle(recording, y, targets, |id, input| match recording.edge(recording.kind(id), input) {
-        _ if recording.is_black_box(id, input) => Crossing::Meets(id),
-        edge if edge.is_live() => Crossing::Free,
-        _ => Crossing::Ends,
-    })
+    let start = targets.iter().copied().fold(y, NodeId::min);
+    let targets: FxHashSet<NodeId> = targets.iter().copied().collect();
+    let dependence = ByNode::forward(start..y.next(), |id, known| {
+        let mut found =
+            if targets.contains(&id) { Dependence::Plain(id) } else { Dependence::None };
+        for (position, (input, edge)) in recording.edges(id).enumerate() {
+            match (known.of(input), recording.is_black_box(id, position)) {
+                (Dependence::Plain(target), true) => return Dependence::Opaque(target, id),
+                (opaque @ Dependence::Opaque(..), true) => return opaque,
+                _ if !edge.is_live() => {}
+                (opaque @ Dependence::Opaque(..), _) => return opaque,
+                (plain @ Dependence::Plain(_), _) => found = plain,
+                (Dependence::None, _) => {}
+            }
+        }
+        found
+    });
+    let Dependence::Opaque(target, op) = dependence.of(y) else { return None };
+    Some((target, op))
 }
 
-/// A site through which `y` depends on a target, and whose gate is not known to be open.
-pub(crate) fn undecided_gate_on_path(
+/// The sites through which `y` depends on a target, by any edges.
+pub(crate) fn gates_between(recording: &Recording, y: NodeId, targets: &[NodeId]) -> Vec<SiteId> {
+    let start = targets.iter().copied().fold(y, NodeId::min);
+    let targets: FxHashSet<NodeId> = targets.iter().copied().collect();
+    let has_target_input =
+        |id, depends: &ByNode<bool>| recording.inputs(id).iter().any(|&input| depends.of(input));
+    let depends = ByNode::forward(start..y.next(), |id, depends| {
+        targets.contains(&id) || has_target_input(id, depends)
+    });
+    let between =
+        recording.upstream([y], |id, position| depends.of(recording.inputs(id)[position]));
+    let crossed = between.filter(|&id| has_target_input(id, &depends));
+    crossed.filter_map(|id| recording.node(id).as_gate()).collect()
+}
+
+/// For each node, a parameter that has a live path to it, through the gates that `is_open` accepts.
+pub(crate) fn live_sources(
     recording: &Recording,
-    y: NodeId,
-    targets: &[NodeId],
     is_open: impl Fn(SiteId) -> bool,
-) -> Option<SiteId> {
-    let cross = |id, _| match recording.kind(id) {
-        Kind::Sample(site) if !is_open(site) => Crossing::Meets(site),
-        _ => Crossing::Free,
-    };
-    obstacle(recording, y, targets, cross).map(|(_, site)| site)
+) -> ByNode<Option<NodeId>> {
+    ByNode::forward(NodeId::POISON..recording.end(), |id, sources: &ByNode<Option<NodeId>>| {
+        match recording.kind(id) {
+            Kind::Param(_) => Some(id),
+            Kind::Sample(site) if !is_open(site) => None,
+            _ => recording
+                .edges(id)
+                .find_map(|(input, edge)| sources.of(input).filter(|_| edge.is_live())),
+        }
+    })
 }

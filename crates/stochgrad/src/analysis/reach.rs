@@ -32,6 +32,7 @@ pub(crate) fn spread(
     reach: &mut [Reach],
     nodes: Range<NodeId>,
     order: usize,
+    false_edges: &[NodeId],
 ) -> Option<NodeId> {
     for id in nodes.start.until(nodes.end).rev() {
         let is_undecided = |site: SiteId| recording[site].auxiliary.is_none();
@@ -40,22 +41,33 @@ pub(crate) fn spread(
         } else if reach[id.index()].matters() {
             match recording.kind(id) {
                 Kind::Param(_) => return Some(id),
-                _ => hand_back(recording, reach, id, order),
+                _ => hand_back(recording, reach, id, order, false_edges),
             }
         }
     }
     None
 }
 
+fn jumps(edge: Edge, order: usize) -> bool {
+    edge == Edge::Jump || (edge == Edge::Kink && order > 1)
+}
+
+/// Whether a continuous draw can bring a node to one of its jumps.
+pub(crate) fn jumps_at_random(recording: &Recording, id: NodeId, order: usize) -> bool {
+    let is_continuous = |input| recording.flags(input).has(Flags::CONTINUOUS);
+    recording.flags(id).has(Flags::CAPTURES)
+        || recording.edges(id).any(|(input, edge)| jumps(edge, order) && is_continuous(input))
+}
+
 #[inline(never)]
-fn hand_back(recording: &Recording, reach: &mut [Reach], id: NodeId, order: usize) {
+fn hand_back(
+    recording: &Recording,
+    reach: &mut [Reach],
+    id: NodeId,
+    order: usize,
+    false_edges: &[NodeId],
+) {
     let own = reach[id.index()];
-    let jumps = |edge| edge == Edge::Jump || (edge == Edge::Kink && order > 1);
-    let jumps_with_a_continuous_draw = || {
-        let is_continuous = |input| recording.flags(input).has(Flags::CONTINUOUS);
-        recording.flags(id).has(Flags::CAPTURES)
-            || recording.edges(id).any(|(input, edge)| jumps(edge) && is_continuous(input))
-    };
     // Found once, and only for a node that has a jump.
     let mut is_random = None;
     for (position, (input, edge)) in recording.edges(id).enumerate() {
@@ -70,9 +82,9 @@ fn hand_back(recording: &Recording, reach: &mut [Reach], id: NodeId, order: usiz
             Edge::Stop if own.get(Mark::Cost).is_none() => own.dependence().with(Mark::Cut, id.0),
             Edge::Stop => own.dependence().with(Mark::Cut, id.0).with(Mark::CutCost, id.0),
         };
-        if jumps(edge) {
+        if jumps(edge, order) && false_edges.binary_search(&id).is_err() {
             marks.add(Mark::Jump, id.0);
-            let is_random = *is_random.get_or_insert_with(jumps_with_a_continuous_draw);
+            let is_random = *is_random.get_or_insert_with(|| jumps_at_random(recording, id, order));
             if is_random || recording.is_black_box(id, position) {
                 marks.add(Mark::RandomJump, id.0);
             }

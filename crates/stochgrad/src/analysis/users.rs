@@ -26,9 +26,9 @@ pub(crate) fn users(recording: &Recording, credit: &Credit) -> Users {
 }
 
 impl Users {
-    /// `root`, and each node that depends on it and leads to a term or a check, in the order of the tape.
-    pub fn downstream(&self, root: NodeId) -> Vec<NodeId> {
-        let (mut found, mut waiting) = (Vec::new(), BTreeSet::from([root]));
+    /// The `roots`, and each node that depends on one and leads to a term or a check, in the order of the tape.
+    pub fn downstream(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let (mut found, mut waiting) = (Vec::new(), BTreeSet::from_iter(roots));
         while let Some(node) = waiting.pop_first() {
             waiting.extend(&self.of[node.index()].nodes);
             found.push(node);

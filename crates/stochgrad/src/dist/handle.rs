@@ -108,8 +108,7 @@ impl<'t, T> Dist<'t, T> {
     #[track_caller]
     pub fn log_prob(&self, x: Var<'t, T>) -> Var<'t, T> {
         let line = x.core.line();
-        let result =
-            self.0.instance(x.core).and_then(|instance| instance.log_prob(x.plain(), line));
+        let result = self.0.log_prob(x.plain(), line);
         result.unwrap_or_else(|error| x.core.fail(error)).typed()
     }
 
@@ -173,9 +172,13 @@ impl<'t, T> Dist<'t, T> {
     }
 }
 
-impl Recipe<'_> {
+impl<'t> Recipe<'t> {
+    pub fn operands(&self) -> &[Operand<'t>] {
+        &self.parameters[..self.parameter_count.into()]
+    }
+
     #[inline]
-    fn family(&self) -> Family {
+    pub fn family(&self) -> Family {
         let rule = match self.rule {
             RuleRef::Static(rule) => Shared::Static(rule),
             RuleRef::Owned(rule) => Shared::Owned(rule.clone()),
@@ -191,6 +194,14 @@ impl Recipe<'_> {
 
     /// Puts the parameters on a tape, and checks them.
     pub fn instance<'c>(&self, core: &'c Core) -> Result<Instance<'c>> {
+        self.instance_with(core, self.operands())
+    }
+
+    pub fn instance_with<'c>(
+        &self,
+        core: &'c Core,
+        parameters: &[Operand<'_>],
+    ) -> Result<Instance<'c>> {
         if self.overfull {
             let message = format!(
                 "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 \
@@ -199,7 +210,6 @@ impl Recipe<'_> {
             );
             return Err(Error::new(ErrorKind::Limit, message).on_line(self.line(core)));
         }
-        let parameters = &self.parameters[..self.parameter_count.into()];
         let iid = &self.iid[..self.iid_count.into()];
         Instance::new(core, self.family(), parameters, iid, self.line(core))
     }
@@ -217,8 +227,7 @@ impl Recipe<'_> {
 impl<T> fmt::Debug for Dist<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut tuple = f.debug_tuple(&self.0.family().name());
-        let parameters = &self.0.parameters[..self.0.parameter_count.into()];
-        parameters.iter().for_each(|parameter| _ = tuple.field(parameter));
+        self.0.operands().iter().for_each(|parameter| _ = tuple.field(parameter));
         tuple.finish()
     }
 }

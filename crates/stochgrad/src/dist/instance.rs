@@ -147,7 +147,9 @@ impl<'t> Instance<'t> {
                 None => {
                     let outside = x.outside(support.low, support.high);
                     let outside = if event.is_empty() { outside } else { outside.sum_axis(-1) };
-                    outside.select(f64::NEG_INFINITY, self.density(x))
+                    let log_prob = outside.select(f64::NEG_INFINITY, self.density(x));
+                    self.core.note_edge(log_prob.id);
+                    log_prob
                 }
             }
         }))

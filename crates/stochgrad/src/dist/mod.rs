@@ -9,6 +9,7 @@ mod implicit;
 mod inside;
 mod instance;
 mod location_scale;
+mod missing;
 mod moments;
 mod sample;
 mod site;
@@ -35,6 +36,7 @@ mod normal;
 mod normal_mixture;
 mod one_hot_categorical;
 mod poisson;
+mod range;
 mod relaxed_bernoulli;
 mod relaxed_categorical;
 mod student_t;
@@ -74,5 +76,7 @@ pub use von_mises::VonMises;
 pub use weibull::Weibull;
 
 pub(crate) use instance::Instance;
+pub(crate) use range::range_of;
+pub(crate) use site::own_uniform;
 
 pub(crate) use bernoulli::{BernoulliLogProb, BernoulliScore, Flip};

@@ -94,7 +94,12 @@ impl<'t> Instance<'t> {
         let (core, &Request { name, line, auxiliary, mirror_of, .. }) = (self.core, request);
         let controls = core.controls().site(name);
         let chosen = core.controls().estimator_for(controls).filter(|_| auxiliary.is_none());
-        let estimator = chosen.unwrap_or(request.estimator);
+        let mut estimator = chosen.unwrap_or(request.estimator);
+        if estimator.gate == Gate::Relaxed && core.controls().is_unrelaxed {
+            estimator = Chosen::SCORE;
+        } else if estimator.gate != Gate::Relaxed && core.controls().is_backprop {
+            estimator = Chosen::AUTO;
+        }
         let forced = controls.is_some_and(|controls| controls.forced);
         let relaxes = !forced && auxiliary.is_none() && estimator.gate == Gate::Relaxed;
 
@@ -161,7 +166,7 @@ impl<'t> Instance<'t> {
     }
 
     /// The draw `x`, with the family's own path through it, or else `dx/dθ = -(∂F/∂θ) / q(x)`.
-    fn path_through(&self, x: Var<'t>) -> Result<Draw<'t>> {
+    pub(super) fn path_through(&self, x: Var<'t>) -> Result<Draw<'t>> {
         let (rule, p) = (&self.family.rule, self.own());
         let implicit = || {
             let cdf = rule.link().is_none().then(|| rule.cdf(p, x))??;

@@ -3,9 +3,9 @@
 use stochgrad_tensor::{Error, ErrorKind, IntoTensor, Result};
 
 use super::sample::Request;
-use super::{Dist, Instance};
+use super::{Dist, Instance, Uniform};
 use crate::graph::{Flags, Key, Shared, Value};
-use crate::tape::{Distribution, Site, Support, Var};
+use crate::tape::{Chosen, Core, Distribution, Site, Support, Var};
 
 impl<'t> Site<'_, 't> {
     /// The draw that the model got.
@@ -138,4 +138,11 @@ impl<'t> Site<'_, 't> {
         let draw = self.core.status().and_then(|()| instance?.sample(&request));
         draw.unwrap_or_else(|error| self.core.fail(error))
     }
+}
+
+/// Uniform numbers for lowering's own use. They are a site of this name, so that a study can sum over them.
+pub(crate) fn own_uniform<'t>(core: &'t Core, name: &str, shape: &[usize]) -> Result<Var<'t>> {
+    let (estimator, line) = (Chosen::AUTO, core.line());
+    let request = Request { name, estimator, line, auxiliary: Some(false), mirror_of: None };
+    Uniform::new::<f64>(0.0, 1.0).iid(shape).0.instance(core)?.sample(&request)
 }

@@ -3,12 +3,12 @@
 use std::f64::consts::LN_2;
 
 use smallvec::SmallVec;
-use stochgrad_tensor::ErrorKind;
 use stochgrad_tensor::kernel::Math;
+use stochgrad_tensor::{ErrorKind, Result};
 
 use super::Instance;
 use crate::graph::{Alias, Domain, Flags};
-use crate::tape::{Core, Inverse, Link, Operand, Support, SupportKind, Var};
+use crate::tape::{Core, Inverse, Link, Operand, PathOrder, Support, SupportKind, Var};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Map<'t> {
@@ -241,6 +241,23 @@ impl<'t> Instance<'t> {
     pub fn at_gate(&self, x: Var<'t>) -> Var<'t> {
         let Chain { maps, gate } = self.chain();
         maps[gate..].iter().rev().fold(x, |x, map| map.inverse(x))
+    }
+
+    /// The log-density of the value `u` at the gate, for a family whose draws are numbers.
+    pub fn density_at_gate(&self, mut u: Var<'t>) -> Var<'t> {
+        let (Chain { maps, gate }, mut log_slope) = (self.chain(), self.core.number(0.0));
+        for map in &maps[gate..] {
+            (log_slope, u) = (log_slope + map.log_slope(u), map.forward(u));
+        }
+        self.density(u) + log_slope
+    }
+
+    /// The path that runs through the value `u` at the gate, if the family knows one.
+    pub fn path_at_gate(&self, u: Var<'t>) -> Result<Option<Var<'t>>> {
+        let chain = self.chain();
+        let base = chain.maps[..chain.gate].iter().rev().fold(u, |x, map| map.inverse(x));
+        let path = self.path_through(base.stop_gradient())?;
+        Ok((path.order != PathOrder::None).then(|| chain.to_gate(path.var)))
     }
 
     pub(super) fn validate_transforms(&self) {

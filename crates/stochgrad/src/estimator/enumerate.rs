@@ -72,7 +72,8 @@ fn jointly<'t>(site: &Site<'_, 't>, values: &Values<'t>, group: &Group<'_, 't>) 
     let mut sum = site.draw().constant(0.0);
     for combination in 0..count {
         let z = values.at(group.fill(|i| combination / n.pow(i as u32) % n)?);
-        let (outcome, q) = (site.what_if(z)?, group.sum(site.log_prob(z)).exp());
+        let (outcome, q) =
+            (site.what_if(values.if_possible(site, z))?, group.sum(site.log_prob(z)).exp());
         outcome.average(q)?;
         sum += site.score_term(z, q.times(outcome.cost()));
     }
@@ -94,7 +95,10 @@ fn one_at_a_time<'t>(
         let mut f = site.draw().constant(0.0);
         for element in 0..group.size() {
             let mask = group.mask(element)?;
-            f = mask.select(site.what_if(values.at(mask.select(next, drawn)))?.cost(), f);
+            f = mask.select(
+                site.what_if(values.if_possible(site, values.at(mask.select(next, drawn))))?.cost(),
+                f,
+            );
         }
         sum += term(values.at(next), f);
     }
@@ -130,5 +134,13 @@ impl<'t> Values<'t> {
 
     fn index(&self, value: Var<'t>) -> Var<'t> {
         if self.places.is_some() { value.argmax(-1) } else { value }
+    }
+
+    /// `z`, with the draw in the place of any element that has no chance. Its weight is 0, and it might
+    /// break a domain.
+    fn if_possible(&self, site: &Site<'_, 't>, z: Var<'t>) -> Var<'t> {
+        let is_possible = site.log_prob(z).gt(f64::NEG_INFINITY);
+        if self.places.is_some() { is_possible.unsqueeze(-1) } else { is_possible }
+            .select(z, site.draw())
     }
 }

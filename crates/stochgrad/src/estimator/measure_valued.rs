@@ -5,7 +5,8 @@ use std::f64::consts::TAU;
 use super::choice::Choice;
 use super::group::Group;
 use crate::extend::{
-    Bias, Estimator, Exponential, Gate, Normal, Poisson, Result, Site, SupportKind, Var,
+    Bias, Binomial, Categorical, Estimator, Exponential, Gate, Geometric, Normal, Poisson, Result,
+    Site, SupportKind, Var,
 };
 
 /// Writes `∂q/∂θ` as `c (q⁺ - q⁻)`, for two distributions, and estimates the slope in `θ` by
@@ -17,26 +18,38 @@ use crate::extend::{
 /// | Normal | `scale` | `1 / scale` | `loc + scale M`, with `M` two-sided Maxwell | `z` |
 /// | Bernoulli | `p` | 1 | 1 | 0 |
 /// | Poisson | `rate` | 1 | `z + 1` | `z` |
+/// | Binomial | `n p` | `(n - z) / (n - n p)` | `z + 1` | `z` |
+/// | Geometric | its mean `m` | `(z + 1) / (m + 1)` | `z + 1` | `z` |
+/// | Categorical | `ln q(z⁺) - ln q(z)` | 1/2 | a second draw | `z` |
 /// | Exponential | `1 / rate` | `rate` | `z` plus a second draw | `z` |
 ///
 /// It changes one element at a time, but for those that no cost mixes. Each takes 1 evaluation of the
-/// cost, or up to 3 for a Normal, and more than 10,000 in all are refused. See Mohamed, Rosca, Figurnov
+/// cost, or up to 3 for a Normal, and more than 10,000 in all are refused: see [`reruns`](Self::reruns). See Mohamed, Rosca, Figurnov
 /// and Mnih (2020), "Monte Carlo gradient estimation in machine learning".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MeasureValued {
     is_independent: bool,
+    reruns: Option<usize>,
 }
 
 impl MeasureValued {
     /// With `z⁺` and `z⁻` coupled through shared noise, which usually lowers the variance.
     pub fn new() -> Self {
-        Self { is_independent: false }
+        Self { is_independent: false, reruns: None }
     }
 
-    /// With `z⁺` and `z⁻` drawn independently.
+    /// With `z⁺` and `z⁻` drawn independently, for a Normal, a Poisson or an Exponential.
     #[must_use]
     pub fn independent(self) -> Self {
-        Self { is_independent: true }
+        Self { is_independent: true, ..self }
+    }
+
+    /// With only this many evaluations of the cost for all such sites of one shape together, so that a
+    /// chain of any length takes linear time. Each tries one change in each row of a batch, chosen by
+    /// chance. The variance is low where later draws move monotonically with their parameters.
+    #[must_use]
+    pub fn reruns(self, count: usize) -> Self {
+        Self { reruns: Some(count), ..self }
     }
 
     fn splits<'t>(&self, site: &Site<'_, 't>) -> Result<Vec<Split<'t>>> {
@@ -71,9 +84,21 @@ impl MeasureValued {
                 let plus = start() + site.redraw();
                 Ok(vec![Split { theta: mean, c: one / mean, plus, minus: None }])
             }
+            Some((family, mean)) if family.downcast::<Binomial>().is_some() => {
+                let c = (p[0] - z).times(1.0 / (p[0] - mean));
+                Ok(vec![Split { theta: mean, c, plus: (z + 1.0).min(p[0]), minus: None }])
+            }
+            Some((family, mean)) if family.downcast::<Geometric>().is_some() => {
+                Ok(vec![Split { theta: mean, c: (z + 1.0) / (mean + 1.0), plus: z + 1.0, minus: None }])
+            }
+            Some((family, _)) if family.downcast::<Categorical>().is_some() => {
+                let plus = site.redraw();
+                let theta = site.log_prob(plus) - site.log_prob(z);
+                Ok(vec![Split { theta, c: 0.5 * (1.0 - plus.equals(z)), plus, minus: None }])
+            }
             _ => Err(site.refuse(
-                "expected a Normal, a Bernoulli, a Poisson or an Exponential, with no transform. \
-                 Choose `Auto` or `LeaveOneOut`",
+                "expected a Normal, a Bernoulli, a Binomial, a Categorical, a Geometric, a Poisson or an \
+                 Exponential, with no transform. Choose `Auto` or `LeaveOneOut`",
             )),
         }
     }
@@ -90,7 +115,15 @@ struct Split<'t> {
 
 impl Estimator for MeasureValued {
     fn name(&self) -> String {
-        format!("MeasureValued, {}", if self.is_independent { "independent" } else { "coupled" })
+        let reruns = match self.reruns {
+            None => String::new(),
+            Some(1) => ", 1 rerun".into(),
+            Some(count) => format!(", {count} reruns"),
+        };
+        format!(
+            "MeasureValued, {}{reruns}",
+            if self.is_independent { "independent" } else { "coupled" }
+        )
     }
 
     fn gate(&self) -> Gate {
@@ -102,8 +135,16 @@ impl Estimator for MeasureValued {
     }
 
     fn correction<'t>(&self, site: &Site<'_, 't>) -> Result<Option<Var<'t>>> {
-        let (mut splits, group) = (self.splits(site)?, Group::of(site)?);
+        let mut splits = self.splits(site)?;
         splits.retain(|split| site.moves(split.theta));
+        if let Some(reruns) = self.reruns {
+            for Split { theta, c, plus, minus } in splits {
+                site.propose(theta, c, plus, reruns)?;
+                minus.map_or(Ok(()), |minus| site.propose(theta, -c, minus, reruns))?;
+            }
+            return Ok(None);
+        }
+        let group = Group::of(site)?;
         group.expect_affordable(splits.iter().map(|split| 1 + split.minus.iter().len()).sum())?;
         let (z, at_draw) = (site.draw(), site.outcome()?.cost());
         // For each element, the cost if it alone had taken its part of `value`.
@@ -115,7 +156,8 @@ impl Estimator for MeasureValued {
         };
         let mut sum = z.constant(0.0);
         for Split { theta, c, plus, minus } in splits {
-            let change = f(plus)? - minus.map_or(Ok(at_draw), f)?;
+            // A value of weight 0 may be impossible, and break a domain.
+            let change = f(c.select(plus, z))? - minus.map_or(Ok(at_draw), f)?;
             sum += c.times(change).stop_gradient().times(theta);
         }
         Ok(Some(sum))

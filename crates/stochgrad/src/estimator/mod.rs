@@ -5,6 +5,7 @@
 
 mod antithetic;
 mod arm;
+mod boundary;
 mod choice;
 mod disarm;
 mod enumerate;
@@ -21,6 +22,7 @@ mod straight_through;
 
 pub use antithetic::Antithetic;
 pub use arm::Arm;
+pub use boundary::Boundary;
 pub use disarm::DisArm;
 pub use enumerate::Enumerate;
 pub use gumbel_softmax::GumbelSoftmax;

@@ -9,7 +9,7 @@ use super::{ByNode, Cover, Key, Line, NodeId, Reach, SiteClasses, SiteId, SiteSe
 pub(crate) struct Lowering {
     /// The highest order of derivative that it serves.
     pub order: usize,
-    pub erratic: Erratic,
+    pub fallbacks: Fallbacks,
     pub resolution: Resolution,
     /// Empty until a pass asks for it.
     pub credit: Credit,
@@ -17,15 +17,22 @@ pub(crate) struct Lowering {
     /// broadcasts to the site's batch shape.
     pub credited: Vec<(SiteId, Option<NodeId>)>,
     pub additions: Additions,
-    /// From the second order on, the ops whose inputs sit exactly on a kink: the first of each line.
-    pub kinks: Vec<NodeId>,
+    /// The model's jumps that got boundary terms, each with a site that it pivots on.
+    pub boundaries: Vec<(NodeId, SiteId)>,
+    /// The model's nodes, each with a copy that the adjoints of boundary terms run through.
+    pub boundary_copies: Vec<(NodeId, NodeId)>,
+    /// The nodes at which the estimate may go wrong: the first of each kind and line.
+    pub doubts: Vec<(Doubt, NodeId)>,
     /// At the start, and after each pass: the end of the tape, and the number of seeds.
     pub progress: Vec<(NodeId, usize)>,
 }
 
 impl Lowering {
-    pub fn restart(&mut self, order: usize, erratic: Erratic) {
-        (self.order, self.erratic) = (order, erratic);
+    pub fn restart(&mut self, order: usize) {
+        self.order = order;
+        self.resolution.false_edges.clear();
+        self.resolution.moving_ends.clear();
+        self.resolution.has_moving_jump = false;
         self.resolution.decisions.clear();
         self.resolution.reach.clear();
         self.credit.sets.clear();
@@ -35,17 +42,33 @@ impl Lowering {
         self.additions.baselines.clear();
         self.additions.fits.clear();
         self.additions.updates.clear();
-        self.kinks.clear();
+        self.additions.proposals.clear();
+        self.boundaries.clear();
+        self.boundary_copies.clear();
+        self.doubts.clear();
         self.progress.clear();
     }
 }
 
-/// What `Auto` does with a path whose slope may rest on very rare draws, as that of a mixture does.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Erratic {
-    #[default]
-    Score,
-    Follow,
+/// The paths that `Auto` would not take, and takes since their scores have been refused.
+#[derive(Default)]
+pub(crate) struct Fallbacks {
+    /// Those whose slope may rest on very rare draws, as that of a mixture does.
+    pub follows_erratic: bool,
+    /// Those of these sites, in order, which meet a jump and whose supports move.
+    pub crossing: Vec<SiteId>,
+}
+
+/// What may be wrong at a node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Doubt {
+    /// From the second order on: its input sits exactly on a kink.
+    Kink,
+    Pole,
+    /// Plain backpropagation has let it through: a jump, a gate with no path, or what was read.
+    Jump,
+    Gate,
+    Read(u32),
 }
 
 /// The gates of a tape.
@@ -55,6 +78,12 @@ pub(crate) struct Resolution {
     pub decisions: Vec<Decision>,
     /// By node; empty if the tape holds nothing that could end a live path.
     pub reach: Vec<Reach>,
+    /// The comparisons with the edges of supports that are no jumps, in order.
+    pub false_edges: Vec<NodeId>,
+    /// The ends of closed sites' supports that may move with a parameter.
+    pub moving_ends: Vec<(SiteId, NodeId)>,
+    /// Whether a parameter moves a jump that a continuous draw can cross.
+    pub has_moving_jump: bool,
 }
 
 impl Resolution {
@@ -84,6 +113,10 @@ pub(crate) enum Reason {
     ShortPath,
     ErraticPath,
     Jump(NodeId),
+    /// It meets this jump, and its support moves.
+    MovingSupport(NodeId),
+    /// A gradient inside the model has followed it.
+    Followed,
     /// The read with this index depends on the draw.
     Seen(u32),
     Cut(NodeId),
@@ -148,6 +181,19 @@ pub(crate) struct Additions {
     pub baselines: Vec<(SiteId, NodeId)>,
     pub fits: Vec<Fit>,
     pub updates: Vec<Update>,
+    /// In the order of the sites.
+    pub proposals: Vec<Proposal>,
+}
+
+/// Asks for `weight · (f(value) - f(draw)) · ∇theta` at each element of a site, by a few chosen reruns.
+#[derive(Clone, Copy)]
+pub(crate) struct Proposal {
+    pub site: SiteId,
+    /// All three have the site's shape, and the value is that at the gate.
+    pub theta: NodeId,
+    pub weight: NodeId,
+    pub value: NodeId,
+    pub reruns: usize,
 }
 
 /// Where a sweep starts: `node` gets the adjoint `weight`, broadcast, or else 1.
@@ -166,6 +212,8 @@ pub(crate) enum Role {
     Score(SiteId),
     /// It adds its gradient to the estimate, and nothing to the cost. It may be a site's.
     Correction(Option<SiteId>),
+    /// A correction, which is the boundary term of this jump.
+    Boundary(NodeId),
 }
 
 impl Seed {
@@ -185,7 +233,7 @@ impl Seed {
 
     pub fn site(&self) -> Option<SiteId> {
         match self.role {
-            Role::Cost => None,
+            Role::Cost | Role::Boundary(_) => None,
             Role::Score(site) => Some(site),
             Role::Correction(site) => site,
         }

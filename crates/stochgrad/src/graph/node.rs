@@ -141,7 +141,9 @@ impl Edge {
     /// The flags that a node takes from an input along it.
     #[inline]
     pub const fn inherits(self) -> Flags {
-        Flags(Flags::RANDOM.0 | Flags::CONTINUOUS.0 | Flags::LIVE.when(self.is_live()).0)
+        // What is flat between its jumps takes countably many values, whatever went in.
+        let continuous = Flags::CONTINUOUS.when(!matches!(self, Self::Jump));
+        Flags(Flags::RANDOM.0 | continuous.0 | Flags::LIVE.when(self.is_live()).0)
     }
 }
 
@@ -159,7 +161,7 @@ impl Flags {
     pub const LIVE: Self = Self(4);
     /// It depends on a site, by edges.
     pub const RANDOM: Self = Self(8);
-    /// It depends on a continuous site, by edges or through a read.
+    /// It may vary continuously with a draw, by edges or through a read.
     pub const CONTINUOUS: Self = Self(16);
     /// Its op holds data, and was made after a continuous draw was read, so may hold that draw.
     pub const CAPTURES: Self = Self(32);

@@ -117,11 +117,11 @@ impl SiteSet {
         self.runs.iter().any(|run| run.map != AxisMap::NONE)
     }
 
-    /// The same sites, seen from the output of an op that sends axes to `target`.
-    pub fn through(&self, target: impl Fn(usize) -> Option<usize>, classes: &SiteClasses) -> Self {
+    /// The same sites, seen from the output of an op, which gives each run its new alignment.
+    pub fn through(&self, align: impl Fn(&Run) -> AxisMap, classes: &SiteClasses) -> Self {
         let mut set = Self { before: self.before, runs: SmallVec::new() };
         for run in &self.runs {
-            set.push(Run { map: run.map.then(&target), ..*run }, classes);
+            set.push(Run { map: align(run), ..*run }, classes);
         }
         set
     }

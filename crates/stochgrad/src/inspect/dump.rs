@@ -6,7 +6,7 @@ use stochgrad_tensor::{Float, Result};
 
 use super::explain::{estimator_name, reason};
 use crate::graph::{Alias, Factor, Flags, Kind, Lowering, NodeId, Role, Seed, SiteId};
-use crate::lower::{PASSES, lower};
+use crate::lower::{lower, passes};
 use crate::tape::{Recording, SiteRecord, Tape};
 
 impl<T: Float> Tape<T> {
@@ -39,7 +39,7 @@ impl<T: Float> Tape<T> {
         section("reach", reach(&recording, &lowering));
         section("decisions", decisions(&recording, &lowering));
         section("terms", terms(&recording, &lowering));
-        for ((name, _), pair) in PASSES.iter().zip(lowering.progress.windows(2)) {
+        for ((name, _), pair) in passes(&self.core).iter().zip(lowering.progress.windows(2)) {
             let ((start, first), (end, last)) = (pair[0], pair[1]);
             let seeds =
                 lowering.additions.seeds[first..last].iter().map(|found| seed(&recording, found));
@@ -133,6 +133,7 @@ fn seed(recording: &Recording, &Seed { node, weight, role }: &Seed) -> String {
         Role::Cost => "a cost".into(),
         Role::Score(site) => format!("the score of {}", gate(site)),
         Role::Correction(Some(site)) => format!("a correction for {}", gate(site)),
+        Role::Boundary(jump) => format!("the boundary term of {jump}"),
         Role::Correction(None) => "a correction".into(),
     };
     format!(

@@ -4,12 +4,13 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use stochgrad_tensor::{Float, Result};
 
 use crate::graph::{Credit, Decision, Line, Reason, SiteId};
 use crate::lower::{Faults, assign_credit, labels, lower, notes};
 use crate::sweep::Label;
-use crate::tape::{Core, Gate, Recording, SiteRecord, Tape};
+use crate::tape::{Core, Gate, Inner, Recording, SiteRecord, Tape};
 
 /// The most sites, and the most terms of one site, that the table prints.
 const MOST_ROWS: usize = 30;
@@ -56,6 +57,8 @@ pub struct SiteExplanation {
     is_open: bool,
     is_biased: bool,
     takes_all: bool,
+    is_settled: bool,
+    boundaries: Vec<Line>,
     terms: Arc<Terms>,
 }
 
@@ -82,6 +85,11 @@ fn explain(core: &Core, order: usize, line: Line) -> Result<Explanation> {
         Arc::new(Terms { places: places.collect(), credit })
     });
     let recording = core.recording();
+    let mut boundaries = FxHashMap::<SiteId, Vec<Line>>::default();
+    for &(jump, site) in &lowering.boundaries {
+        let (lines, line) = (boundaries.entry(site).or_default(), recording.line(jump));
+        lines.extend((!lines.contains(&line)).then_some(line));
+    }
     let sites = decisions
         .iter()
         .zip(&recording.model().sites)
@@ -98,6 +106,8 @@ fn explain(core: &Core, order: usize, line: Line) -> Result<Explanation> {
         reason: reason(&recording, decision),
         is_open: decision.open,
         is_biased: site.forced || site.estimator.is_biased,
+        is_settled: site.inner != Inner::None,
+        boundaries: boundaries.get(&SiteId(index as u32)).cloned().unwrap_or_default(),
         takes_all: site.total_credit && decision.scored,
         terms: terms.clone(),
     });
@@ -114,7 +124,9 @@ fn short(line: Line) -> String {
 pub(super) fn estimator_name(site: &SiteRecord, decision: &Decision) -> String {
     let is_automatic = site.estimator.gate == Gate::Auto && site.estimator.is_plain;
     match site.forced || is_automatic {
-        true => if decision.open { "Pathwise" } else { "Score" }.into(),
+        true if matches!(decision.reason, Reason::MovingSupport(_)) => "Boundary".into(),
+        true if decision.open => "Pathwise".into(),
+        true => if decision.scored { "Score" } else { "none" }.into(),
         false => site.estimator.name(),
     }
 }
@@ -131,6 +143,12 @@ pub(super) fn reason(recording: &Recording, decision: &Decision) -> String {
             Faults(recording).jump(node),
             short(recording.line(node))
         ),
+        Reason::MovingSupport(node) => format!(
+            "its support moves, and its path meets {} at {}",
+            Faults(recording).jump(node),
+            short(recording.line(node))
+        ),
+        Reason::Followed => "an inner gradient has followed its path".into(),
         Reason::Seen(read) => {
             format!(
                 "the read at {} depends on it",
@@ -197,7 +215,7 @@ impl SiteExplanation {
         &self.shape
     }
 
-    /// The name of the estimator. For `Auto` it is what `Auto` chose: `Pathwise` or `Score`.
+    /// The name of the estimator. For `Auto` it is what `Auto` chose: `Pathwise`, `Score` or `Boundary`.
     pub fn estimator(&self) -> &str {
         &self.estimator
     }
@@ -215,6 +233,17 @@ impl SiteExplanation {
     /// Whether its estimator is labelled biased.
     pub fn is_biased(&self) -> bool {
         self.is_biased
+    }
+
+    /// Whether a gradient inside the model has crossed it. The expected cost then depends on its
+    /// estimator, so another would answer another question.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// The lines of the jumps whose boundary terms pivot on its draw.
+    pub fn boundaries(&self) -> &[Line] {
+        &self.boundaries
     }
 
     /// The terms that are credited to it.
@@ -239,6 +268,10 @@ impl SiteExplanation {
             count if count > MOST_TERMS => terms.push(format!("and {} more", count - MOST_TERMS)),
             _ => {}
         }
+        let boundaries = self.boundaries.iter().take(MOST_TERMS);
+        terms.extend(
+            boundaries.map(|&line| format!("the boundary term of the jump at {}", short(line))),
+        );
         let name = if self.occurrence == 0 {
             self.name.to_string()
         } else {

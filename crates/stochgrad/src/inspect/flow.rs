@@ -2,12 +2,16 @@
 
 use std::panic::Location;
 
+use rustc_hash::FxHashMap;
 use stochgrad_tensor::{Float, Result};
 
-use crate::graph::{Alias, Edge, Kind, Line, NodeId, Seed};
+use crate::graph::{Alias, Edge, Kind, Line, NodeId, Role, Seed};
 use crate::lower::lower;
 use crate::sweep::{Adjoints, Gradients, Keep, Routes};
 use crate::tape::{Recording, Tape};
+
+/// The name that [`Tape::backward_part`] gives to the boundary terms, as if they were a site's.
+pub const BOUNDARIES: &str = "(boundaries)";
 
 /// One step of a model, as [`Tape::flow`] reports it.
 #[derive(Clone, Debug)]
@@ -18,6 +22,8 @@ pub struct FlowNode {
     shape: Vec<usize>,
     inputs: Vec<(usize, bool)>,
     norms: [f64; 2],
+    boundary_norm: f64,
+    has_boundary_term: bool,
 }
 
 /// The kinds of [`FlowNode`].
@@ -76,12 +82,24 @@ impl FlowNode {
     pub fn norms(&self) -> [f64; 2] {
         self.norms
     }
+
+    /// The norm of the third part of its adjoint, which comes from boundary terms. Those are found on a
+    /// rerun, so a node that depends on a pivot shows the adjoints of its copies.
+    pub fn boundary_norm(&self) -> f64 {
+        self.boundary_norm
+    }
+
+    /// Whether it is a jump that a parameter moves, and that has a boundary term.
+    pub fn has_boundary_term(&self) -> bool {
+        self.has_boundary_term
+    }
 }
 
 impl<T: Float> Tape<T> {
     /// Some of the parts whose sum is [`Self::backward`]. `keep(None)` decides on the pathwise part:
     /// the costs' own gradient, through every open gate. `keep(Some(name))` decides on the score
-    /// terms and corrections of the sites of that name, and is asked only if they have any.
+    /// terms and corrections of the sites of that name, and is asked only if they have any. The boundary
+    /// terms go by the name [`BOUNDARIES`].
     #[track_caller]
     pub fn backward_part(
         &self,
@@ -90,7 +108,10 @@ impl<T: Float> Tape<T> {
         let lowering = lower(&self.core, 1, self.core.line())?;
         let name = |site| self.core.recording().model().site_name(site).clone();
         let mut seeds = lowering.additions.seeds.clone();
-        seeds.retain(|seed| keep(seed.site().map(name).as_deref()));
+        seeds.retain(|seed| match seed.role {
+            Role::Boundary(_) => keep(Some(BOUNDARIES)),
+            _ => keep(seed.site().map(name).as_deref()),
+        });
         self.sweep(&lowering, &seeds)
     }
 
@@ -102,18 +123,41 @@ impl<T: Float> Tape<T> {
         let lowering = lower(&self.core, 1, self.core.line())?;
         let routes = Routes::to_params(&self.core.recording(), &lowering.resolution.decisions);
         let sweep = |seeds: &[Seed]| Adjoints::sweep(&self.core, &routes, seeds, Keep::All);
+        let seeds = lowering.additions.seeds.iter().copied();
+        let (boundaries, rest): (Vec<_>, Vec<_>) =
+            seeds.partition(|seed| matches!(seed.role, Role::Boundary(_)));
         let (costs, sites): (Vec<_>, Vec<_>) =
-            lowering.additions.seeds.iter().copied().partition(|seed| seed.site().is_none());
-        let parts = [sweep(&costs)?, sweep(&sites)?];
+            rest.into_iter().partition(|seed| seed.site().is_none());
+        let parts = [sweep(&costs)?, sweep(&sites)?, sweep(&boundaries)?];
 
         let recording = self.core.recording();
+        let mut copies = FxHashMap::<NodeId, Vec<NodeId>>::default();
+        lowering
+            .boundary_copies
+            .iter()
+            .for_each(|&(node, copy)| copies.entry(node).or_default().push(copy));
         let node = |kind, name: &str, line, id: NodeId, inputs| {
-            let norm = |part: &Adjoints<'_>| {
+            let norm = |part: &Adjoints<'_>, id| {
                 part.of(id).map(|adjoint| adjoint.numbers().fold(0.0, f64::hypot))
             };
             let (name, shape) = (name.to_owned(), recording.shape(id).to_vec());
-            let norms = [norm(&parts[0])?, norm(&parts[1])?];
-            Ok(FlowNode { kind, name, line, shape, inputs, norms })
+            let norms = [norm(&parts[0], id)?, norm(&parts[1], id)?];
+            let mut own = copies.get(&id).into_iter().flatten().chain([&id]);
+            let boundary_norm =
+                own.try_fold(0.0, |sum: f64, &node| norm(&parts[2], node).map(|x| sum.hypot(x)))?;
+            let is_own =
+                || lowering.boundaries.binary_search_by_key(&id, |&(jump, _)| jump).is_ok();
+            let has_boundary_term = kind == FlowKind::Op && is_own();
+            Ok(FlowNode {
+                kind,
+                name,
+                line,
+                shape,
+                inputs,
+                norms,
+                boundary_norm,
+                has_boundary_term,
+            })
         };
         let (model, mut nodes) = (recording.model(), Vec::new());
         let mut places = vec![0; recording.model_end().index()];

@@ -10,7 +10,7 @@ mod rounding;
 
 pub use draws::DrawRecord;
 pub use explain::{CreditedTerm, Explanation, SiteExplanation};
-pub use flow::{FlowKind, FlowNode};
+pub use flow::{BOUNDARIES, FlowKind, FlowNode};
 pub use isolate::IsolatedOp;
 pub use marginal::Marginal;
 

@@ -2,7 +2,7 @@
 
 use stochgrad_tensor::{Float, Result};
 
-use super::{labels, lower, notes};
+use super::{crossed_edge, labels, lower, notes, scored_paths};
 use crate::analysis::Network;
 use crate::graph::{Lowering, Seed};
 use crate::sweep::{Adjoints, Gradients, Keep, Routes};
@@ -39,10 +39,16 @@ impl<T: Float> Tape<T> {
             cost: self.core.total_cost()?,
             labels: labels(&recording, lowering),
             notes: notes(&self.core, lowering),
+            scored: scored_paths(&recording, lowering),
             ..Gradients::default()
         };
+        if !gradients.cost.is_finite() {
+            gradients.labels.extend(crossed_edge(&recording, lowering));
+        }
         for (name, node) in recording.model().named_params() {
-            gradients.values.insert(name.clone(), adjoints.of(node)?.tensor::<T>());
+            let adjoint = adjoints.of(node)?;
+            recording.expect_masked(adjoint.numbers())?;
+            gradients.values.insert(name.clone(), adjoint.tensor::<T>());
         }
         Ok(gradients)
     }

@@ -56,9 +56,11 @@ fn ask(site: &Site<'_, '_>, record: &SiteRecord, order: usize) -> Result<()> {
         own.or(given).map_or(Ok(()), |baseline| site.subtract(&baseline))?;
     }
     if site.reach()?.matters() {
-        let before = stage.averagings.borrow().len();
+        let requests =
+            || stage.averagings.borrow().len() + stage.additions.borrow().proposals.len();
+        let before = requests();
         let correction = record.estimator.rule.correction(site).map_err(blame)?;
-        if order > 1 && (correction.is_some() || stage.averagings.borrow().len() > before) {
+        if order > 1 && (correction.is_some() || requests() > before) {
             return Err(Faults(&core.recording()).order_not_served(site.id, 1, order));
         }
         let seed = correction.map(|var| Seed::correction(site.id, core.own(var.into()).id, None));

@@ -3,7 +3,7 @@
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use crate::graph::{Edge, Flags, Kind, Line, Mark, NodeId, Reach, Refusal, SiteId};
-use crate::tape::{PathOrder, Recording};
+use crate::tape::{Inner, PathOrder, Recording};
 
 pub(crate) struct Faults<'r>(pub &'r Recording);
 
@@ -52,35 +52,75 @@ impl Faults<'_> {
         if (0..self.0.inputs(jump).len()).any(|input| self.0.is_black_box(jump, input)) {
             return self.source_enters_black_box(source, jump);
         }
-        let (source, line) = (self.0.describe(source), self.0.line(jump));
-        if let Kind::Sample(site) = self.0.kind(jump) {
-            let message = format!(
-                "the support of site `{}` ({}) moves with {source}, and its gate is closed. The score function \
-                 misses the mass that crosses the edge. Choose `Pathwise` and keep jumps and reads off the draw's \
-                 path, or draw from a fixed support and move the draw afterwards, as in `theta * u` for `u` from \
-                 `Uniform::new(0.0, 1.0)`",
-                self.0.model().site_name(site),
-                self.0[site].family.name(),
-            );
-            return Refusal::MovingJump.error(line, message);
-        }
-        let fix = match self.is_kink(jump) {
-            true => format!(
+        match self.0.kind(jump) {
+            Kind::Sample(site) => self.source_moves_support(source, site),
+            _ if self.is_kink(jump) => self.moving_jump(source, jump, format!(
                 "A kink counts as a jump at order {order}. Use a smooth function, such as `softplus` for `relu`, or \
                  stay at the first order"
-            ),
-            false => "Move the parameter into the distribution and compare the draw with a number: for `z > theta`, \
-                      draw `d` from `Normal::new(mu - theta, sigma)` and use `d.gt(0.0)`. If the two sides of a \
-                      `select` meet, use `select_continuous`"
-                .into(),
-        };
+            )),
+            _ => self.no_boundary_term(source, jump, "those serve only the first derivative of the expected cost in a parameter"),
+        }
+    }
+
+    fn moving_jump(&self, source: NodeId, jump: NodeId, fix: String) -> Error {
         let message = format!(
-            "{} moves with {source}, and also depends on {}. The chance of crossing it changes with the \
+            "{} moves with {}, and also depends on {}. The chance of crossing it changes with the \
              parameter, and neither a path nor a score sees that. {fix}",
             self.jump(jump),
+            self.0.describe(source),
             self.continuous_cause(jump),
         );
-        Refusal::MovingJump.error(line, message)
+        Refusal::MovingJump.error(self.0.line(jump), message)
+    }
+
+    pub fn no_boundary_term(&self, source: NodeId, jump: NodeId, why: &str) -> Error {
+        self.moving_jump(source, jump, format!(
+            "No boundary term can make up for it, since {why}. Otherwise move the parameter into a distribution: for \
+             `x > theta`, draw `d` from `Normal::new(x - theta, sigma)`, with the noise that `x` had or a little more, \
+             and use `d.gt(0.0)`. If the two sides of a `select` meet, use `select_continuous`"
+        ))
+    }
+
+    pub fn source_moves_support(&self, source: NodeId, site: SiteId) -> Error {
+        let message = format!(
+            "the support of site `{}` ({}) moves with {}, and its gate is closed. The score function \
+             misses the mass that crosses the edge. Choose `Pathwise`, or `Boundary` if the draw meets a jump, and \
+             keep reads off its path. Or draw from a fixed support: `theta * u` for `u` from `Uniform::new(0.0, 1.0)`, \
+             or `VonMises::wrapped` for an angle",
+            self.0.model().site_name(site),
+            self.0[site].family.name(),
+            self.0.describe(source),
+        );
+        Refusal::MovingJump.error(self.0[site].line, message)
+    }
+
+    pub fn no_path_through_root(&self, site: SiteId) -> Error {
+        let message = format!(
+            "a boundary term needs the path of site `{}` through a given value, and {} knows none; expected \
+             `Distribution::path_through` or `cdf`, or choose `Score`",
+            self.0.model().site_name(site),
+            self.0[site].family.name(),
+        );
+        Error::new(ErrorKind::Unsupported, message).on_line(self.0[site].line)
+    }
+
+    /// Refuses a rerun through these nodes if it must draw again at a site that is fixed. `who` says what runs it.
+    pub fn expect_noise(&self, rerun: &[NodeId], who: impl Fn() -> String) -> Result<()> {
+        let is_redrawn = |gate: NodeId| {
+            self.0.inputs(gate).iter().any(|input| rerun.binary_search(input).is_ok())
+        };
+        let mut sites = rerun.iter().filter_map(|&node| self.0.node(node).as_gate());
+        let Some(site) =
+            sites.find(|&site| self.0[site].fixed.is_some() && is_redrawn(self.0[site].gate))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "{} on the same noise, but the draw of {} is fixed and has none",
+            who(),
+            self.site(site)
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     pub fn source_enters_black_box(&self, source: NodeId, op: NodeId) -> Error {
@@ -98,12 +138,7 @@ impl Faults<'_> {
     fn continuous_cause(&self, node: NodeId) -> String {
         let recording = self.0;
         let is_continuous = |node: &NodeId| recording.flags(*node).has(Flags::CONTINUOUS);
-        // A discrete draw is continuous only by its parameters, or by a read before it.
-        let site_of = |id: NodeId| {
-            let Kind::Sample(site) = recording.kind(id) else { return None };
-            let inherits = recording.inputs(id)[1..].iter().any(is_continuous);
-            (recording[site].path != PathOrder::None || !inherits).then_some(site)
-        };
+        let site_of = |id: NodeId| recording.node(id).as_gate();
         let follows = |id, position| is_continuous(&recording.inputs(id)[position]);
         let search = |from: NodeId| recording.upstream([from], follows).find_map(site_of);
         let by_read = || {
@@ -131,9 +166,16 @@ impl Faults<'_> {
 
     pub fn path_jumps(&self, site: SiteId, jump: NodeId, order: usize) -> Error {
         let order = if self.is_kink(jump) { format!(" at order {order}") } else { String::new() };
+        let fix = match self.0[site].inner {
+            Inner::Followed => {
+                "An inner gradient has followed that path, so it must stay open. Choose `Score` for the site"
+            }
+            _ if order.is_empty() => "Choose `Boundary`, `Score` or `Auto` for the site",
+            _ => "Choose `Score` or `Auto` for the site",
+        };
         let message = format!(
             "the draw of {} is pathwise, and runs into {}. A pathwise gradient{order} misses the chance of crossing \
-             it. Choose `Score` or `Auto` for the site, or use a smooth function here",
+             it. {fix}, or use a smooth function here",
             self.site(site),
             self.jump(jump),
         );
@@ -148,6 +190,23 @@ impl Faults<'_> {
             self.site(site),
         );
         Refusal::Cut.error(self.0.line(cut), message)
+    }
+
+    pub fn grad_crosses(&self, site: SiteId, is_pathwise: bool, line: Line) -> Error {
+        let problem = match is_pathwise {
+            true => {
+                "whose path is right only to order 1, and so cannot be differentiated again. Choose `Score` for the site"
+            }
+            false => {
+                "whose gate is not decided. Choose with `sample_with`: `Pathwise` follows the draw, and `Score` \
+                      holds it still. For the derivative of an expectation, use `estimate`, or declare the costs and \
+                      differentiate `surrogate(order)`"
+            }
+        };
+        Refusal::Grad.error(
+            line,
+            format!("grad: the derivative crosses the draw of {}, {problem}", self.site(site)),
+        )
     }
 
     pub fn no_path(&self, site: SiteId, order: usize) -> Error {

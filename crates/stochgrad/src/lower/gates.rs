@@ -1,16 +1,18 @@
 //! Opens or closes each gate, in one pass from the last node to the first.
 //!
 //! Sites are met last to first, as they must be: closing one ends the live paths of those before it,
-//! and brings in its `log_prob`, which is checked like a cost. What reaches a parameter is a fault that
-//! no choice of gates can mend.
+//! and brings in its `log_prob`, which is checked like a cost. A jump that a parameter moves is left
+//! to the pass for boundaries.
 
 use stochgrad_tensor::Result;
 
 use super::faults::Faults;
-use crate::analysis::{mark_ends, spread};
+use crate::analysis::{false_edges, mark_ends, spread};
 use crate::dist::Instance;
-use crate::graph::{Decision, Edge, Erratic, Flags, Lowering, Mark, NodeId, Reach, Reason, SiteId};
-use crate::tape::{Author, Core, Gate, PathOrder, Recording, Scope, SiteRecord};
+use crate::graph::{
+    Decision, Edge, Fallbacks, Flags, Lowering, Mark, NodeId, Reach, Reason, Resolution, SiteId,
+};
+use crate::tape::{Author, Core, Gate, Inner, PathOrder, Recording, Scope, SiteRecord};
 
 pub(super) fn resolve(core: &Core, lowering: &mut Lowering) -> Result<()> {
     let (recording, order) = (core.recording(), lowering.order);
@@ -35,23 +37,31 @@ pub(super) fn resolve(core: &Core, lowering: &mut Lowering) -> Result<()> {
 
 /// Finds what lies downstream of each node, unless that is known, and decides each gate on the way.
 pub(super) fn find_reach(core: &Core, lowering: &mut Lowering) -> Result<()> {
-    let Lowering { order, erratic, resolution, .. } = lowering;
-    let (order, reach) = (*order, &mut resolution.reach);
-    if !reach.is_empty() {
+    let Lowering { order, fallbacks, resolution, .. } = lowering;
+    let order = *order;
+    if !resolution.reach.is_empty() {
         return Ok(());
     }
-    mark_ends(&core.recording(), reach);
+    mark_ends(&core.recording(), &mut resolution.reach);
+    if !core.recording().model().edges.is_empty() {
+        resolution.false_edges = false_edges(&core.recording());
+    }
     let mut end = core.recording().model_end();
     loop {
-        let recording = core.recording();
-        let Some(id) = spread(&recording, reach, NodeId::POISON..end, order) else { return Ok(()) };
+        let (recording, Resolution { reach, false_edges, .. }) =
+            (core.recording(), &mut *resolution);
+        let Some(id) = spread(&recording, reach, NodeId::POISON..end, order, false_edges) else {
+            return Ok(());
+        };
         end = id;
         let own = reach[id.index()];
         let Some(site) = recording.node(id).as_gate() else {
-            Faults(&recording).expect_differentiable(id, &own, order)?;
+            resolution.has_moving_jump |= own.get(Mark::RandomJump).is_some();
+            let unmended = if order == 1 { own.without(Mark::RandomJump) } else { own };
+            Faults(&recording).expect_differentiable(id, &unmended, order)?;
             continue;
         };
-        let mut decision = decide(&recording, site, &own, order, *erratic)?;
+        let mut decision = decide(&recording, site, &own, order, fallbacks)?;
         through_gate(&recording, reach, site, decision.open);
         // A baseline, or the total cost, makes a score term even where no cost depends on the draw.
         let has_term = recording[site].has_extras() || recording[site].total_credit;
@@ -66,7 +76,7 @@ pub(super) fn find_reach(core: &Core, lowering: &mut Lowering) -> Result<()> {
                         .for_each(|p| reach[p.index()].add(Mark::Cost, 0));
                     score
                 }
-                None => log_prob(core, reach, site, order)?,
+                None => log_prob(core, resolution, site, order)?,
             });
         }
         resolution.decisions[site.index()] = decision;
@@ -75,7 +85,12 @@ pub(super) fn find_reach(core: &Core, lowering: &mut Lowering) -> Result<()> {
 
 /// Hands the marks of a gate on to the draw beneath it, if it is open, and to its parameters.
 #[inline]
-fn through_gate(recording: &Recording, reach: &mut [Reach], site: SiteId, is_open: bool) {
+pub(super) fn through_gate(
+    recording: &Recording,
+    reach: &mut [Reach],
+    site: SiteId,
+    is_open: bool,
+) {
     let SiteRecord { gate, forced, .. } = recording[site];
     let (own, inputs) = (reach[gate.index()], recording.inputs(gate));
     if is_open {
@@ -93,7 +108,13 @@ fn through_gate(recording: &Recording, reach: &mut [Reach], site: SiteId, is_ope
 
 /// Records a closed site's `log_prob`, and checks it like a cost, with the edges of its support as jumps.
 #[inline(never)]
-fn log_prob(core: &Core, reach: &mut Vec<Reach>, site: SiteId, order: usize) -> Result<NodeId> {
+fn log_prob(
+    core: &Core,
+    resolution: &mut Resolution,
+    site: SiteId,
+    order: usize,
+) -> Result<NodeId> {
+    let Resolution { reach, moving_ends, .. } = resolution;
     let cost = Reach::NOTHING.with(Mark::Cost, 0);
     let (start, instance) = (core.recording().end(), Instance::of_site(core, site));
     let SiteRecord { line, gate, draw, .. } = core.recording()[site];
@@ -107,9 +128,10 @@ fn log_prob(core: &Core, reach: &mut Vec<Reach>, site: SiteId, order: usize) -> 
     reach[log_prob.id.index()].merge(&cost);
     for edge in [support.low, support.high].into_iter().filter_map(|edge| edge.as_var()) {
         reach[edge.id.index()].merge(&cost.with(Mark::Jump, gate.0).with(Mark::RandomJump, gate.0));
+        moving_ends.extend(recording.flags(edge.id).has(Flags::LIVE).then_some((site, edge.id)));
     }
     let mut end = recording.end();
-    while let Some(param) = spread(&recording, reach, start..end, order) {
+    while let Some(param) = spread(&recording, reach, start..end, order, &[]) {
         end = param;
     }
     // The site's own `log_prob` is nothing downstream of it.
@@ -132,10 +154,11 @@ fn decide(
     id: SiteId,
     reach: &Reach,
     order: usize,
-    erratic: Erratic,
+    fallbacks: &Fallbacks,
 ) -> Result<Decision> {
     let (site, faults) = (&recording[id], Faults(recording));
-    let gate = if site.forced { Gate::Pathwise } else { site.estimator.gate };
+    let is_bound = site.inner == Inner::Followed && site.estimator.gate == Gate::Auto;
+    let gate = if site.forced || is_bound { Gate::Pathwise } else { site.estimator.gate };
     if !site.forced && (site.estimator.highest_order as usize) < order {
         return Err(faults.order_not_served(id, site.estimator.highest_order, order));
     }
@@ -154,22 +177,36 @@ fn decide(
         let reason = if site.path == PathOrder::None { Reason::NoPath } else { Reason::ShortPath };
         if auto { closed(reason) } else { Err(faults.no_path(id, order)) }
     } else if let Some(read) = reach.get(Mark::Read) {
-        Err(faults.draw_is_read(id, read))
+        let moves = recording.flags(site.gate).has(Flags::LIVE);
+        if auto && !moves { closed(Reason::Seen(read)) } else { Err(faults.draw_is_read(id, read)) }
     } else if site.forced {
         open(Reason::Forced)
     } else if gate == Gate::Relaxed {
         faults.expect_whole_path(id, reach, &[Mark::Jump, Mark::Closed])?;
         open(Reason::Chosen)
-    } else if let Some(jump) = reach.node(Mark::Jump) {
-        if auto { closed(Reason::Jump(jump)) } else { Err(faults.path_jumps(id, jump, order)) }
+    } else if let Some(jump) = reach.node(Mark::Jump).filter(|_| gate != Gate::Boundary) {
+        match auto {
+            true if fallbacks.crossing.binary_search(&id).is_err() => closed(Reason::Jump(jump)),
+            true => match reach.node(Mark::CutCost) {
+                Some(cut) => Err(faults.draw_is_cut(id, cut)),
+                None => open(Reason::MovingSupport(jump)),
+            },
+            false => Err(faults.path_jumps(id, jump, order)),
+        }
     } else if let Some(cut) = reach.node(Mark::CutCost) {
         if auto { Err(faults.draw_is_cut(id, cut)) } else { open(Reason::Cut(cut)) }
     } else if let Some(read) = reach.get(Mark::Seen).filter(|_| auto) {
         // Rust code may now build another graph for another draw, and the choice must not vary with it.
         closed(Reason::Seen(read))
-    } else if auto && erratic == Erratic::Score && is_erratic(recording, site) {
+    } else if auto && !fallbacks.follows_erratic && is_erratic(recording, site) {
         closed(Reason::ErraticPath)
     } else {
-        open(if auto { Reason::Smooth } else { Reason::Chosen })
+        open(if auto {
+            Reason::Smooth
+        } else if is_bound {
+            Reason::Followed
+        } else {
+            Reason::Chosen
+        })
     }
 }

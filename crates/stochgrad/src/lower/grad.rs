@@ -6,17 +6,22 @@ use stochgrad_tensor::{Float, Result};
 
 use super::faults::Faults;
 use super::lower;
-use crate::analysis::{black_box_on_path, undecided_gate_on_path};
-use crate::graph::{Alias, ByNode, Derived, Flags, Kind, Line, Lowering, NodeId, Refusal, SiteId};
+use crate::analysis::{black_box_on_path, gates_between};
+use crate::graph::{
+    Alias, ByNode, Decision, Derived, Flags, Kind, Line, Lowering, Mark, NodeId, Reason, Refusal,
+    SiteId,
+};
 use crate::sweep;
-use crate::tape::{Core, PathOrder, Recording, Tape, Var};
+use crate::tape::{Core, Gate, Inner, PathOrder, Recording, Tape, Var};
 
 impl<T: Float> Tape<T> {
     /// The derivative of the sum of `y` in each of `xs`, recorded on the tape, so it can be used in a
     /// model or differentiated again.
     ///
-    /// This is the plain derivative, and does not seal the tape. To cross a draw, differentiate a
-    /// [`surrogate`](Self::surrogate) instead, or something linear in one or in its derivatives.
+    /// This is the plain derivative, and does not seal the tape. It follows a draw that you have made
+    /// `Pathwise`, whose gate must then stay open, and holds still one that is discrete or `Score`. A draw
+    /// that is left to `Auto` is an error. For the derivative of an expectation, see
+    /// [`estimate`](Self::estimate) and [`surrogate`](Self::surrogate).
     #[track_caller]
     pub fn grad<'t>(&'t self, y: Var<'t, T>, xs: &[Var<'t, T>]) -> Result<Vec<Var<'t, T>>> {
         let core = &self.core;
@@ -31,12 +36,14 @@ pub(super) fn grad<'t>(y: Var<'t>, targets: &[NodeId]) -> Result<Vec<Var<'t>>> {
     let (core, line) = (y.core, y.core.line());
     core.status()?;
     let origin = origin(&core.recording(), y.id, line)?;
-    let lowering = match origin {
-        Some(origin) => Some(gates_of_surrogate(core, origin, targets)?),
-        None => plain_gates(core, y.id, targets)?,
+    let mut adjoints = match origin {
+        Some(origin) => sweep::grad(
+            y,
+            &gates_of_surrogate(core, origin, targets)?.resolution.decisions,
+            targets,
+        )?,
+        None => sweep::grad(y, &plain_gates(core, y.id, targets)?, targets)?,
     };
-    let gates = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
-    let mut adjoints = sweep::grad(y, gates, targets)?;
     for adjoint in &mut adjoints {
         // A node of its own, since the adjoint may be one that has other uses.
         *adjoint = adjoint.alias(Alias::Identity);
@@ -62,35 +69,50 @@ fn gates_of_surrogate(core: &Core, origin: Derived, targets: &[NodeId]) -> Resul
     for &target in
         targets.iter().filter(|&&target| !matches!(recording.kind(target), Kind::Sample(_)))
     {
-        Faults(&recording).expect_differentiable(
-            target,
-            &lowering.resolution.reach(target),
-            order,
-        )?;
+        // Every jump that a parameter moves has its boundary term.
+        let is_mended = order == 1 && matches!(recording.kind(target), Kind::Param(_));
+        let reach = lowering.resolution.reach(target);
+        let reach = if is_mended { reach.without(Mark::RandomJump) } else { reach };
+        Faults(&recording).expect_differentiable(target, &reach, order)?;
     }
     Ok(lowering)
 }
 
-/// The gates for a plain derivative. It may cross only one that the latest lowering has opened.
-fn plain_gates(core: &Core, y: NodeId, targets: &[NodeId]) -> Result<Option<Arc<Lowering>>> {
+/// The gates for a plain derivative. Each that it crosses must be decided, by the user or by the latest
+/// lowering, and is settled from then on.
+fn plain_gates(core: &Core, y: NodeId, targets: &[NodeId]) -> Result<Vec<Decision>> {
     let (recording, lowering) = (core.recording(), core.lowerings.borrow().last().cloned());
     if let Some((target, op)) = black_box_on_path(&recording, y, targets) {
         return Err(Faults(&recording).source_enters_black_box(target, op));
     }
-    let gates = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
-    let is_open = |site: SiteId| {
-        gates.get(site.index()).is_some_and(|gate| gate.open)
-            && recording[site].path == PathOrder::Any
-    };
-    let Some(site) = undecided_gate_on_path(&recording, y, targets, is_open) else {
-        return Ok(lowering);
-    };
-    let message = format!(
-        "grad: the derivative crosses the draw of {}, and what that needs depends on all that is \
-         downstream. Declare the costs and differentiate `surrogate(order)`, or call `backward`",
-        Faults(&recording).site(site),
-    );
-    Err(Refusal::Grad.error(core.line(), message))
+    let lowered = lowering.as_ref().map_or(&[][..], |lowering| &lowering.resolution.decisions);
+    let crossed = gates_between(&recording, y, targets);
+    let closed = Decision { open: false, scored: false, reason: Reason::Chosen, score: None };
+    let mut gates = vec![closed; crossed.first().map_or(0, |last| last.index() + 1)];
+    for &id in &crossed {
+        let (site, is_backprop) = (&recording[id], core.controls().is_backprop);
+        let is_pathwise = is_backprop
+            || site.inner == Inner::Followed
+            || (site.estimator.gate == Gate::Pathwise && site.estimator.is_plain)
+            || lowered.get(id.index()).is_some_and(|gate| gate.open);
+        let is_held = site.path == PathOrder::None
+            || matches!(site.estimator.gate, Gate::Score | Gate::Closed);
+        if !(is_held || is_pathwise && site.path == PathOrder::Any) {
+            return Err(Faults(&recording).grad_crosses(id, is_pathwise, core.line()));
+        }
+        gates[id.index()].open = !is_held;
+    }
+    drop(recording);
+    crossed.into_iter().for_each(|site| settle(core, site, gates[site.index()].open));
+    Ok(gates)
+}
+
+/// Notes that a gradient inside the model has crossed a site.
+pub(super) fn settle(core: &Core, site: SiteId, is_followed: bool) {
+    if core.recording().expect_open("", core.line()).is_ok() {
+        let inner = if is_followed { Inner::Followed } else { Inner::Held };
+        core.edit_site(site, |site| site.inner = site.inner.max(inner));
+    }
 }
 
 /// What a node has to do with surrogates.

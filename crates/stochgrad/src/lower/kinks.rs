@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use stochgrad_tensor::{Result, Tensor};
 
-use crate::graph::{Edge, Flags, Key, Kind, Lowering, NodeId, Precision, Resolution, Value};
+use crate::graph::{Doubt, Edge, Flags, Key, Kind, Lowering, NodeId, Precision, Resolution, Value};
 use crate::sweep;
 use crate::tape::{Core, Rule, Var};
 
@@ -18,7 +18,7 @@ const LEAST_STEP: f64 = 1e-100;
 const JUMP: f64 = 1e-4;
 
 pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
-    let Lowering { order: 2.., resolution, kinks, .. } = lowering else { return Ok(()) };
+    let Lowering { order: 2.., resolution, doubts, .. } = lowering else { return Ok(()) };
     let mut lines = FxHashSet::default();
     for y in NodeId::POISON.until(NodeId(resolution.reach.len() as u32)).map(|id| core.var(id)) {
         let edges: SmallVec<[_; 4]> = core.recording().edges(y.id).collect();
@@ -34,7 +34,7 @@ pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
                 && core.scratch(|| core.as_rule(line, Precision::Double, is_on_kink))?
             {
                 lines.insert(line);
-                kinks.push(y.id);
+                doubts.push((Doubt::Kink, y.id));
             }
         }
     }

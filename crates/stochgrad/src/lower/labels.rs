@@ -1,9 +1,11 @@
 //! What the user should know of an estimate: the choices that may bias it, and those that did nothing.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
 use super::faults::Faults;
-use crate::graph::{Lowering, Mark, SiteId};
+use crate::graph::{Doubt, Edge, Flags, Line, Lowering, Mark, NodeId, Reason, SiteId};
 use crate::sweep::{Label, LabelKind};
 use crate::tape::{Core, Recording};
 
@@ -33,11 +35,57 @@ pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
             labels.push(Label { kind, name, estimator: site.estimator.name(), line: site.line });
         }
     }
-    for &kink in &lowering.kinks {
-        let name = recording.rule(kink).map_or("".into(), |rule| rule.name().into());
-        labels.push(Label::new(LabelKind::Kink, name, recording.line(kink)));
+    for &(doubt, node) in &lowering.doubts {
+        let (op, line) = (
+            recording.rule(node).map_or("".into(), |rule| rule.name().into()),
+            recording.line(node),
+        );
+        labels.push(match doubt {
+            Doubt::Kink => Label::new(LabelKind::Kink, op, line),
+            Doubt::Pole => Label::new(LabelKind::Pole, op, line),
+            Doubt::Jump => {
+                Label::new(LabelKind::Backprop, Faults(recording).jump(node).into(), line)
+            }
+            Doubt::Gate => Label::new(
+                LabelKind::Backprop,
+                format!("the draw of {}", recording.describe(node)).into(),
+                line,
+            ),
+            Doubt::Read(read) => Label::new(
+                LabelKind::Backprop,
+                "this read".into(),
+                recording.model().reads[read as usize].line,
+            ),
+        });
     }
     labels
+}
+
+/// The label for a run in which a value has crossed an edge that was taken for no jump.
+pub(crate) fn crossed_edge(recording: &Recording, lowering: &Lowering) -> Option<Label> {
+    let edges = &lowering.resolution.false_edges;
+    let is_crossed =
+        |edge: &&NodeId| recording.value(**edge).numbers().any(|outside| outside != 0.0);
+    edges
+        .iter()
+        .find(is_crossed)
+        .map(|&edge| Label::new(LabelKind::Edge, "log_prob".into(), recording.line(edge)))
+}
+
+/// The sites that move with a parameter, and that `Auto` scores for a jump: each name once, with its line.
+#[inline]
+pub(crate) fn scored_paths(recording: &Recording, lowering: &Lowering) -> Vec<(Arc<str>, Line)> {
+    if !recording.has_edge(Edge::Jump) && lowering.order == 1 {
+        return Vec::new();
+    }
+    let (model, mut seen) = (recording.model(), FxHashSet::default());
+    let scored =
+        model.sites.iter().zip(&lowering.resolution.decisions).filter_map(|(site, decision)| {
+            let Reason::Jump(jump) = decision.reason else { return None };
+            let is_told = recording.flags(site.gate).has(Flags::LIVE) && seen.insert(site.name);
+            is_told.then(|| (model.names[site.name].text.clone(), recording.line(jump)))
+        });
+    scored.collect()
 }
 
 /// Each choice of the user's that had no effect, once for each name.

@@ -87,7 +87,11 @@ impl<'a, 't> Surrogate<'a, 't> {
             let weight = earlier.map_or(own.expm1(), |earlier| earlier.exp() * own.expm1());
             sum -= weight.times(core.var(baseline).stop_gradient()).sum();
         }
-        for seed in additions.seeds.iter().filter(|seed| matches!(seed.role, Role::Correction(_))) {
+        for seed in additions
+            .seeds
+            .iter()
+            .filter(|seed| matches!(seed.role, Role::Correction(_) | Role::Boundary(_)))
+        {
             let zero = core.var(seed.node).centered();
             sum += seed
                 .weight

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use crate::graph::{Backward, Credit, Factor, Flags, NodeId, Term};
+use crate::graph::{AxisMap, Backward, Credit, Factor, Flags, NodeId, Run, Term};
 use crate::tape::{Core, Linearity, Recording, Rule, Var};
 
 /// Fills in `credit`, unless that is done, for a sealed tape whose model drew this many `sites`.
@@ -19,7 +19,9 @@ pub(crate) fn assign_credit(core: &Core, credit: &mut Credit, sites: usize) {
         let cost = core.recording().model().costs[index];
         let mut walk = Backward::from(cost.node, Factor::Number(1.0));
         while let Some((node, factor)) = walk.next() {
-            let shares = shares(&core.recording(), node).filter(|_| is_split.insert(node));
+            let shares = shares(&core.recording(), node)
+                .filter(|shares| !regains_an_axis(credit, node, shares[0].0));
+            let shares = shares.filter(|_| is_split.insert(node));
             let Some(shares) = shares else {
                 let seen = credit.seen[cost.reads_before as usize];
                 let sites = credit.union(credit.of_node.of(node), seen);
@@ -35,6 +37,19 @@ pub(crate) fn assign_credit(core: &Core, credit: &mut Credit, sites: usize) {
             }
         }
     }
+}
+
+/// Whether a node is aligned along an axis that its input has merged, as after a reshape.
+#[inline]
+fn regains_an_axis(credit: &Credit, node: NodeId, input: NodeId) -> bool {
+    let aligned = |node, site| {
+        credit.set(credit.of_node.of(node)).find(site, &credit.classes).map(AxisMap::mask)
+    };
+    let regains = |run: Run| {
+        aligned(input, credit.classes.member(run.class, run.start))
+            .is_some_and(|before| run.map.mask() & !before != 0)
+    };
+    credit.classes.has_axes() && credit.set(credit.of_node.of(node)).runs().any(regains)
 }
 
 /// How the sum of one input of a linear op enters the sum of its value.

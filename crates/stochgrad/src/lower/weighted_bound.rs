@@ -5,17 +5,21 @@
 //!   one by the score and one by the path, and the first cancels the score that is inside the weights.
 //! - VIMCO subtracts `Σ b ∇l`, where `b` is the bound with that draw's weight left out.
 
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashSet;
 use stochgrad_tensor::{Error, Float, Result, Tensor, kernel};
 
 use super::faults::Faults;
 use super::layout::to_site;
 use super::{assign_credit, gates};
+use crate::analysis::only_slices;
 use crate::dist::Instance;
 use crate::graph::{
-    AxisMap, Credit, Flags, Lowering, Mark, NodeId, Refusal, Resolution, Seed, SiteId, Term,
+    AxisMap, Credit, Factor, Flags, Lowering, Mark, NodeId, Refusal, Resolution, Seed, SiteId,
 };
 use crate::sweep::{self, Purpose, Routes};
-use crate::tape::{Core, Facts, Gate, Op, Var, Weighting};
+use crate::tape::{Core, Facts, Gate, Inner, Op, Var, Weighting};
 
 pub(super) fn correct(core: &Core, lowering: &mut Lowering) -> Result<()> {
     let mut bounds = weighted_bounds(core);
@@ -26,22 +30,51 @@ pub(super) fn correct(core: &Core, lowering: &mut Lowering) -> Result<()> {
     let Lowering { order, resolution, credit, additions, .. } = lowering;
     assign_credit(core, credit, resolution.decisions.len());
     bounds.retain(|&(node, ..)| resolution.reach(node).get(Mark::Cost).is_some());
-    let mut is_term = vec![false; bounds.len()];
-    for term in &credit.terms {
-        if let Ok(place) = bounds.binary_search_by_key(&term.node, |&(node, ..)| node) {
-            is_term[place] = true;
-            let ((node, axis, weighting), line) = (bounds[place], core.recording().line(term.node));
-            let weights = Weights { term, log_w: core.var(node).inputs()[0], axis, weighting };
-            core.as_engine(line, || {
-                weights.correct(*order, resolution, credit, &mut additions.seeds)
-            })?;
-        }
+    let terms = credit.terms.iter().filter_map(|term| {
+        let place = bounds.binary_search_by_key(&term.node, |&(node, ..)| node).ok()?;
+        Some((place, (term.factor, term.cost)))
+    });
+    let mut uses: Vec<_> = terms.collect();
+    let terms: FxHashSet<usize> = uses.iter().map(|&(place, _)| place).collect();
+    for place in (0..bounds.len()).filter(|place| !terms.contains(place)) {
+        let last_cost = core.recording().model().costs.len() - 1;
+        uses.push((
+            place,
+            (slope_of_costs(core, resolution, bounds[place].0, bounds[place].1)?, last_cost),
+        ));
     }
-    let Some(place) = is_term.iter().position(|is_term| !is_term) else { return Ok(()) };
+    uses.into_iter().try_for_each(|(place, (factor, cost))| {
+        let ((node, axis, weighting), line) =
+            (bounds[place], core.recording().line(bounds[place].0));
+        let weights = Weights { factor, cost, log_w: core.var(node).inputs()[0], axis, weighting };
+        core.as_engine(line, || weights.correct(*order, resolution, credit, &mut additions.seeds))
+    })
+}
+
+/// The factor of a bound that is no term by itself, such as one under a mask. No draw may change it.
+fn slope_of_costs(
+    core: &Core,
+    resolution: &Resolution,
+    bound: NodeId,
+    axis: usize,
+) -> Result<Factor> {
+    let seeds: Vec<Seed> =
+        core.recording().model().costs.iter().map(|cost| Seed::cost(cost.node)).collect();
+    let routes = Routes::to_nodes(
+        &core.recording(),
+        &resolution.decisions,
+        [bound],
+        core.recording().model_end(),
+    );
+    let slope = sweep::record(core, &routes, &seeds, &[bound], Purpose::Differentiable)?[0];
+    let ends = [Mark::Jump, Mark::Closed].map(|mark| resolution.reach(bound).get(mark));
+    if !slope.flags().has(Flags::RANDOM | Flags::CONTINUOUS) && ends == [None; 2] {
+        return Ok(Factor::Node(slope.unsqueeze(axis).id));
+    }
     let message = "log_mean_exp: DReG and VIMCO estimate the gradient of the bound itself, and this bound reaches its \
-                   cost through more than sums, means and scaling by a number. Declare the bound as a cost of its \
-                   own, or choose `Weighting::Plain`";
-    Err(Refusal::Weighting.error(core.recording().line(bounds[place].0), message))
+                   cost through more than sums, masks and scalings that no draw changes. Declare the bound as a cost of \
+                   its own, or choose `Weighting::Plain`";
+    Err(Refusal::Weighting.error(core.recording().line(bound), message))
 }
 
 /// The model's bounds that depend on a draw and ask for more than the plain gradient, with their axes.
@@ -59,14 +92,23 @@ fn weighted_bounds(core: &Core) -> Vec<(NodeId, usize, Weighting)> {
         .collect()
 }
 
-struct Weights<'a, 't> {
-    term: &'a Term,
+struct Weights<'t> {
+    /// What the bound is multiplied by, on its way to the cost of this index. It broadcasts to `log_w`.
+    factor: Factor,
+    cost: usize,
     log_w: Var<'t>,
     axis: usize,
     weighting: Weighting,
 }
 
-impl<'t> Weights<'_, 't> {
+/// A site that gives one draw to each weight, or all its draws to the weights of one `slice`.
+struct Served {
+    site: SiteId,
+    map: AxisMap,
+    slice: Option<usize>,
+}
+
+impl<'t> Weights<'t> {
     fn refuse(&self, problem: String) -> Error {
         let weighting = self.weighting;
         let message =
@@ -91,43 +133,41 @@ impl<'t> Weights<'_, 't> {
             )));
         }
         let sites = self.sites(resolution, credit)?;
-        let weigh = |site: SiteId, map, weight: Var<'t>| {
+        let weigh = |&Served { site, map, slice }: &Served, weight: Var<'t>| {
+            let own = slice.map_or(weight, |slice| weight.slice(self.axis, slice..=slice));
             let rank = core.recording()[site].batch_rank.into();
-            Some(self.term.factor.scale(to_site(weight, map, rank)).id)
+            Some(to_site(own, map, rank).id)
         };
         if self.weighting == Weighting::Vimco {
-            let baseline = -self.log_w.apply(LeftOut { axis: self.axis }, &[]);
-            for (site, map) in sites {
-                let score = resolution.decisions[site.index()].score;
+            let baseline = self.factor.scale(-self.log_w.apply(LeftOut { axis: self.axis }, &[]));
+            for own in &sites {
+                let score = resolution.decisions[own.site.index()].score;
                 seeds.extend(
-                    score.map(|node| Seed::correction(site, node, weigh(site, map, baseline))),
+                    score.map(|node| Seed::correction(own.site, node, weigh(own, baseline))),
                 );
             }
             return Ok(());
         }
         let normalised = self.log_w.softmax(self.axis);
-        let gates: Vec<NodeId> =
-            sites.iter().map(|&(site, _)| core.recording()[site].gate).collect();
+        let gates: Vec<NodeId> = sites.iter().map(|own| core.recording()[own.site].gate).collect();
         let (decisions, end) = (&resolution.decisions, self.log_w.id.next());
         let routes = Routes::to_nodes(&core.recording(), decisions, gates.clone(), end);
-        let weight = Some(self.term.factor.scale(normalised * (normalised - 1.0)).id);
+        let weight = Some(self.factor.scale(normalised * (normalised - 1.0)).id);
+        let shares = self.factor.scale(normalised);
         let seed = Seed { weight, ..Seed::cost(self.log_w.id) };
         let slopes = sweep::record(core, &routes, &[seed], &gates, Purpose::Differentiable)?;
-        for (((site, map), gate), slope) in sites.into_iter().zip(gates).zip(slopes) {
+        for ((own @ &Served { site, .. }, gate), slope) in sites.iter().zip(gates).zip(slopes) {
             let (q, draw) = (Instance::of_site(core, site), core.var(core.recording()[site].draw));
-            seeds.push(Seed::correction(
-                site,
-                q.density(q.held(draw)).id,
-                weigh(site, map, normalised),
-            ));
+            seeds.push(Seed::correction(site, q.density(q.held(draw)).id, weigh(own, shares)));
             seeds.push(Seed::correction(site, gate, Some(slope.id)));
         }
         Ok(())
     }
 
     /// The sites to correct, once all that have a gradient are known to give one draw to each weight.
-    fn sites(&self, resolution: &Resolution, credit: &Credit) -> Result<Vec<(SiteId, AxisMap)>> {
+    fn sites(&self, resolution: &Resolution, credit: &Credit) -> Result<Vec<Served>> {
         let (core, mut sites) = (self.log_w.core, Vec::new());
+        let slices = OnceCell::new();
         let is_single = self.log_w.dims()[self.axis] == 1;
         for (site, map) in credit.set(credit.of_node.of(self.log_w.id)).members(&credit.classes) {
             let (decision, q) =
@@ -143,12 +183,16 @@ impl<'t> Weights<'_, 't> {
                 continue;
             }
             let name = Faults(&recording).site(site);
-            let reads_before = recording.model().costs[self.term.cost].reads_before;
+            let reads_before = recording.model().costs[self.cost].reads_before;
             let is_seen = reach.get(Mark::Seen).is_some_and(|read| read < reads_before);
-            if is_seen || !(is_single || map.pairs().any(|(_, axis)| axis == self.axis)) {
+            let is_aligned = is_single || map.pairs().any(|(_, axis)| axis == self.axis);
+            let slices =
+                || slices.get_or_init(|| only_slices(&recording, credit, self.log_w.id, self.axis));
+            let slice = if is_aligned { None } else { slices().get(&site).copied().flatten() };
+            if is_seen || !(is_aligned || slice.is_some()) {
                 return Err(self.refuse(format!(
                     "along axis {}, a log-weight depends on more than its own draw of {name}, so the other weights are \
-                     not independent of that draw. Draw the site with `iid` along that axis, and mix or read nothing \
+                     not independent of that draw. Draw the site with `iid` along that axis, or `stack` separate draws there, and mix or read nothing \
                      across it",
                     self.axis
                 )));
@@ -168,6 +212,10 @@ impl<'t> Weights<'_, 't> {
                     return Err(self.refuse(format!(
                         "it needs the density of {name}, whose draw is relaxed. Choose `Score` and VIMCO"
                     )));
+                } else if recording[site].inner == Inner::Followed {
+                    return Err(self.refuse(format!(
+                        "it needs the weights to depend on {name} through its draw alone, and an inner gradient holds its noise. Remove that"
+                    )));
                 } else if moves {
                     return Err(self.refuse(format!(
                         "it needs the score of {name}, whose support moves. Use a fixed support"
@@ -177,7 +225,7 @@ impl<'t> Weights<'_, 't> {
             let is_served =
                 if self.weighting == Weighting::Dreg { decision.open } else { decision.scored };
             if is_served {
-                sites.push((site, map));
+                sites.push(Served { site, map, slice });
             }
         }
         Ok(sites)

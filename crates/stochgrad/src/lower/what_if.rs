@@ -8,7 +8,7 @@ use super::faults::Faults;
 use super::layout::{to_site, total};
 use super::rerun::Rerun;
 use crate::analysis::users;
-use crate::graph::{AxisMap, Kind, Mark, NodeId};
+use crate::graph::{AxisMap, Mark, NodeId};
 use crate::sweep;
 use crate::tape::{Averaging, Site, Stage, Users, Var};
 
@@ -135,7 +135,9 @@ impl<'a, 't> Site<'a, 't> {
         let (downstream, instance) = (self.downstream()?, self.instance());
         let value = instance.at_gate(self.core.own(value.into()).broadcast(&instance.shape));
         let value = if is_live { value } else { value.stop_gradient() };
-        let rerun = Rerun::new(self.users()?, downstream, value)?;
+        let rerun = Rerun::new(self.core, self.users()?, downstream, |node, inputs| {
+            if node == downstream[0] { value } else { self.core.copy(node, inputs) }
+        })?;
         self.gather(|node| rerun.of(node))
     }
 
@@ -164,19 +166,11 @@ impl<'a, 't> Site<'a, 't> {
         if let Some(read) = self.reach()?.get(Mark::Seen) {
             return Err(Faults(&recording).what_if_is_read(self.id, read));
         }
-        let nodes = self.users()?.downstream(recording[self.id].gate);
-        for &node in &nodes[1..] {
-            if let Kind::Sample(site) = recording.kind(node)
-                && recording[site].fixed.is_some()
-            {
-                let message = format!(
-                    "{} re-runs what depends on site {self:?} on the same noise, but the draw of {} is fixed and has none",
-                    recording[self.id].estimator.name(),
-                    Faults(&recording).site(site),
-                );
-                return Err(Error::new(ErrorKind::Unsupported, message));
-            }
-        }
+        let nodes = self.users()?.downstream([recording[self.id].gate]);
+        let who = || {
+            format!("{} re-runs what depends on site {self:?}", recording[self.id].estimator.name())
+        };
+        Faults(&recording).expect_noise(&nodes, who)?;
         self.expect_affordable(&nodes)?;
         Ok(self.downstream.get_or_init(|| nodes))
     }
@@ -197,7 +191,8 @@ impl<'a, 't> Site<'a, 't> {
         let message = format!(
             "{} re-runs all that depends on each of its sites, and up to site {self:?} that is the memory of \
              {} nodes; expected at most {limit}. On a chain this grows as the square of its length. Choose \
-             `Score` with a baseline, such as `Score.moving_average(0.9)`, which is linear; or raise \
+             `Score` with a baseline, such as `Score.moving_average(0.9)`, or `MeasureValued::new().reruns(1)`, \
+             which are linear; or raise \
              `Controls::node_limit`, of which this limit is a tenth",
             recording[self.id].estimator.name(),
             sizes.get(),

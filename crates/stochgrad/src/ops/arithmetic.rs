@@ -3,13 +3,15 @@
 use std::ops;
 
 use super::pointwise;
-use crate::tape::{Combine, Inverse, Linearity, Range, Undo, Var};
+use crate::tape::{Inverse, Linearity, Pole, Range, Trend, Undo, Var};
+
+const PRODUCT: Trend = Trend::Strict(|input, x, y| y / x[1 - input]);
+const EACH_OTHER: &[Option<usize>] = &[Some(1), Some(0)];
 
 pointwise! {
     fn plus(a: Smooth, b: Smooth) as Add named "add" {
         const LINEARITY: Linearity = Linearity::Sum(&[1.0, 1.0]);
-        const INTERVAL: Option<Combine> =
-            Some(|a, b| Some([a[0] + b[0], a[1] + b[1]]));
+        const TREND: Trend = Trend::Strict(|input, x, y| y - x[1 - input]);
         const PASSES: usize = 2;
     }
     value = a + b;
@@ -19,6 +21,7 @@ pointwise! {
 pointwise! {
     fn minus(a: Smooth, b: Smooth) as Sub named "subtract" {
         const LINEARITY: Linearity = Linearity::Sum(&[1.0, -1.0]);
+        const TREND: Trend = Trend::Strict(|input, x, y| if input == 0 { y + x[1] } else { x[0] - y });
         const PASSES: usize = 1;
     }
     value = a - b;
@@ -26,7 +29,10 @@ pointwise! {
 }
 
 pointwise! {
-    fn negate(x: Smooth) as Neg { const LINEARITY: Linearity = Linearity::Sum(&[-1.0]); }
+    fn negate(x: Smooth) as Neg {
+        const LINEARITY: Linearity = Linearity::Sum(&[-1.0]);
+        const TREND: Trend = Trend::Strict(|_, _, y| -y);
+    }
     value = -x;
     adjoints(_, g) = [-g];
 }
@@ -34,8 +40,8 @@ pointwise! {
 pointwise! {
     fn multiply(a: Smooth, b: Smooth) as Mul {
         const LINEARITY: Linearity = Linearity::Product;
-        const INTERVAL: Option<Combine> =
-            Some(|a, b| (a[0] >= 0.0 && b[0] >= 0.0).then(|| [a[0] * b[0], a[1] * b[1]]));
+        const TREND: Trend = PRODUCT;
+        const FACTORS: &[Option<usize>] = EACH_OTHER;
     }
     value = a * b;
     slopes(_) = [b, a];
@@ -44,8 +50,9 @@ pointwise! {
 pointwise! {
     fn divide(a: Smooth, b: Smooth) as Div {
         const LINEARITY: Linearity = Linearity::Quotient;
-        const INTERVAL: Option<Combine> =
-            Some(|a, b| (a[0] >= 0.0 && b[0] >= 0.0).then_some([0.0, f64::INFINITY]));
+        const TREND: Trend = Trend::Strict(|input, x, y| if input == 0 { y * x[1] } else { x[0] / y });
+        const FACTORS: &[Option<usize>] = &[None, Some(0)];
+        const POLE: Option<Pole> = Some(Pole::Divisor);
     }
     value = a / b;
     slopes(y) = [b.recip(), -y / b];
@@ -55,6 +62,9 @@ pointwise! {
     /// `shift + scale * x`, as one node.
     pub(crate) fn affine(x: Smooth, shift: Smooth, scale: Smooth) as MulAdd {
         const UNDO: Undo = |inverse, x| (inverse == Inverse::Standardize).then_some(x);
+        const TREND: Trend =
+            Trend::Strict(|input, x, y| if input == 1 { y - x[2] * x[0] } else { (y - x[1]) / x[2 - input] });
+        const FACTORS: &[Option<usize>] = &[Some(2), None, Some(0)];
     }
     value = shift + scale * x;
     adjoints(_, g) = [g.times(scale), g, g.times(x)];
@@ -63,7 +73,11 @@ pointwise! {
 pointwise! {
     /// The product in which 0 wins: 0 times anything is 0, and so is infinity times 0. It is the
     /// product of the chain rule, `adjoint.times(slope)`, and of `p ln p`, `p.times(p.ln())`.
-    pub fn times(a: Smooth, b: Smooth) as Times { const LINEARITY: Linearity = Linearity::Each; }
+    pub fn times(a: Smooth, b: Smooth) as Times {
+        const LINEARITY: Linearity = Linearity::Each;
+        const TREND: Trend = PRODUCT;
+        const FACTORS: &[Option<usize>] = EACH_OTHER;
+    }
     value = if (a.0 == F::ZERO) | ((b.0 == F::ZERO) & !a.0.is_nan()) { Num(F::ZERO) } else { a * b };
     adjoints(_, g) = [g.times(b), Silenced::of([g, a])];
 }
@@ -85,21 +99,33 @@ pointwise! {
 
 pointwise! {
     /// `x²`.
-    pub fn square(x: Smooth) as Square { const RANGE: Range = Range::POSITIVE; }
+    pub fn square(x: Smooth) as Square {
+        const RANGE: Range = Range::POSITIVE;
+        const TREND: Trend = Trend::Even(|_, _, y| y.sqrt());
+    }
     value = x * x;
     slopes(_) = [x * 2.0];
 }
 
 pointwise! {
     /// `√x`. Its slope at 0 is infinite.
-    pub fn sqrt(x: Smooth) as Sqrt { const RANGE: Range = Range::POSITIVE; }
+    pub fn sqrt(x: Smooth) as Sqrt {
+        const RANGE: Range = Range::POSITIVE;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.ge(0.0).select(y.square(), f64::NAN));
+        const POLE: Option<Pole> = Some(Pole::Base(Some(0.5)));
+    }
     value = Num(x.0.sqrt());
     slopes(y) = [y.lift(0.5) / y];
 }
 
 pointwise! {
     /// `xᵖ`, with `0⁰ = 1`.
-    pub fn pow(x: Smooth, p: Smooth) as Pow { const NANOS: f32 = 20.0; }
+    pub fn pow(x: Smooth, p: Smooth) as Pow {
+        const TREND: Trend = Trend::Power(|_, x, y| y.abs().pow(1.0 / x[1]));
+        const FACTORS: &[Option<usize>] = &[Some(1)];
+        const POLE: Option<Pole> = Some(Pole::Base(None));
+        const NANOS: f32 = 20.0;
+    }
     value = x.map(|x| x.powf(p.get()));
     slopes(y) = [p.times(x.pow(p - 1.0)), y.times(x.ln())];
 }

@@ -1,15 +1,19 @@
 //! Jumps and kinks: comparisons, rounding, and functions made of pieces.
 
+use smallvec::smallvec;
 use stochgrad_tensor::ErrorKind;
 
 use super::{Real, pointwise};
-use crate::tape::{Operand, Range, Rule, Var};
+use crate::tape::{Margins, Operand, Range, Rule, Trend, Var};
+
+const DIFFERENCE: Option<Margins> = Some(|x| smallvec![x[0] - x[1]]);
 
 pointwise! {
     /// 1 where `self > other`, and 0 elsewhere. A jump.
     pub fn gt(x: Jump, other: Jump) as Gt {
         const RANGE: Range = Range::UNIT;
-        const MARGIN: Option<f64> = Some(1.0);
+        const HOLDS: Option<f64> = Some(1.0);
+        const MARGINS: Option<Margins> = DIFFERENCE;
     }
     value = Num::truth(x > other);
 }
@@ -18,7 +22,8 @@ pointwise! {
     /// 1 where `self ≥ other`, and 0 elsewhere. A jump.
     pub fn ge(x: Jump, other: Jump) as Ge {
         const RANGE: Range = Range::UNIT;
-        const MARGIN: Option<f64> = Some(1.0);
+        const HOLDS: Option<f64> = Some(1.0);
+        const MARGINS: Option<Margins> = DIFFERENCE;
     }
     value = Num::truth(x >= other);
 }
@@ -27,7 +32,8 @@ pointwise! {
     /// 1 where `self < other`, and 0 elsewhere. A jump.
     pub fn lt(x: Jump, other: Jump) as Lt {
         const RANGE: Range = Range::UNIT;
-        const MARGIN: Option<f64> = Some(-1.0);
+        const HOLDS: Option<f64> = Some(-1.0);
+        const MARGINS: Option<Margins> = DIFFERENCE;
     }
     value = Num::truth(x < other);
 }
@@ -36,7 +42,8 @@ pointwise! {
     /// 1 where `self ≤ other`, and 0 elsewhere. A jump.
     pub fn le(x: Jump, other: Jump) as Le {
         const RANGE: Range = Range::UNIT;
-        const MARGIN: Option<f64> = Some(-1.0);
+        const HOLDS: Option<f64> = Some(-1.0);
+        const MARGINS: Option<Margins> = DIFFERENCE;
     }
     value = Num::truth(x <= other);
 }
@@ -49,7 +56,9 @@ pointwise! {
 
 pointwise! {
     /// 1 outside `[low, high]`: where a density drops to 0.
-    pub(crate) fn outside(x: Jump, low: Jump, high: Jump) as Outside named "edge of a support in log_prob"
+    pub(crate) fn outside(x: Jump, low: Jump, high: Jump) as Outside named "edge of a support in log_prob" {
+        const MARGINS: Option<Margins> = Some(|x| smallvec![x[0] - x[1], x[0] - x[2]]);
+    }
     value = Num::truth((x < low) | (x > high));
 }
 
@@ -67,14 +76,20 @@ pointwise! {
 
 pointwise! {
     /// -1, 0 or 1. A jump.
-    pub fn sign(x: Jump) as Sign
+    pub fn sign(x: Jump) as Sign {
+        const RANGE: Range = Range::Between(-1.0, 1.0);
+        const MARGINS: Option<Margins> = Some(|x| smallvec![x[0]]);
+    }
     value = if x.0.is_nan() { x } else { Num::truth(x.0 > F::ZERO) - Num::truth(x.0 < F::ZERO) };
 }
 
 pointwise! {
     /// `a` where `self` is not 0, and `b` where it is. It jumps with `self`. The side that is not
     /// taken gets no gradient, even if it is NaN.
-    pub fn select(condition: Jump, a: Smooth, b: Smooth) as Select { const RANGE: Range = Range::Copies; }
+    pub fn select(condition: Jump, a: Smooth, b: Smooth) as Select {
+        const RANGE: Range = Range::Copies;
+        const TREND: Trend = Trend::Choice;
+    }
     value = if condition.0 != F::ZERO { a } else { b };
     adjoints(_, g) = [g.lift(0.0), condition.select(g, g.lift(0.0)), condition.select(g.lift(0.0), g)];
 }
@@ -92,35 +107,49 @@ pointwise! {
 
 pointwise! {
     /// `max(x, 0)`, with slope 0 at 0. A kink.
-    pub fn relu(x: Kink) as Relu { const RANGE: Range = Range::POSITIVE; }
+    pub fn relu(x: Kink) as Relu {
+        const RANGE: Range = Range::POSITIVE;
+        const TREND: Trend = Trend::Extreme;
+    }
     value = if x.0 < F::ZERO { Num(F::ZERO) } else { x };
     adjoints(_, g) = [x.lift(0.0).at_least(x).select(g.lift(0.0), g)];
 }
 
 pointwise! {
     /// `|x|`, with slope 0 at 0. A kink.
-    pub fn abs(x: Kink) as Abs { const RANGE: Range = Range::POSITIVE; }
+    pub fn abs(x: Kink) as Abs {
+        const RANGE: Range = Range::POSITIVE;
+        const TREND: Trend = Trend::Even(|_, _, y| y);
+    }
     value = Num(x.0.abs());
     slopes(_) = [x.sign()];
 }
 
 pointwise! {
     /// The larger of the two, element by element. A tie shares the gradient. A kink.
-    pub fn max(x: Kink, other: Kink) as Max { const RANGE: Range = Range::Copies; }
+    pub fn max(x: Kink, other: Kink) as Max {
+        const RANGE: Range = Range::Copies;
+        const TREND: Trend = Trend::Extreme;
+    }
     value = if (x > other) | x.0.is_nan() { x } else { other };
     slopes(_) = [share(x, other), share(other, x)];
 }
 
 pointwise! {
     /// The smaller of the two, element by element. A tie shares the gradient. A kink.
-    pub fn min(x: Kink, other: Kink) as Min { const RANGE: Range = Range::Copies; }
+    pub fn min(x: Kink, other: Kink) as Min {
+        const RANGE: Range = Range::Copies;
+        const TREND: Trend = Trend::Extreme;
+    }
     value = if (x < other) | x.0.is_nan() { x } else { other };
     slopes(_) = [share(other, x), share(x, other)];
 }
 
 pointwise! {
     /// `x` held between `low` and `high`. At a bound the gradient goes to `x`. A kink.
-    pub fn clamp(x: Kink, low: Kink, high: Kink) as Clamp
+    pub fn clamp(x: Kink, low: Kink, high: Kink) as Clamp {
+        const TREND: Trend = Trend::Extreme;
+    }
     value = {
         let raised = if x < low { low } else { x };
         if raised > high { high } else { raised }
@@ -167,6 +196,6 @@ fn margin(comparison: Var<'_>) -> Option<Var<'_>> {
     let Some(Rule::Pointwise(op)) = comparison.core.recording().rule(comparison.id) else {
         return None;
     };
-    let (sign, x) = (op.margin?, comparison.inputs());
+    let (sign, x) = (op.holds?, comparison.inputs());
     Some(if sign > 0.0 { x[0] - x[1] } else { x[1] - x[0] })
 }

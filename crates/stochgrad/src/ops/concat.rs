@@ -4,7 +4,7 @@ use stochgrad_tensor::{ErrorKind, Float, Result, Tensor, kernel};
 
 use super::shape::linear;
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Facts, Op, Range, Tape, Var};
+use crate::tape::{Axis, Facts, Fan, Op, Range, Tape, Var};
 
 /// Part `i` runs from `starts[i]` to `starts[i + 1]`.
 struct Concat {
@@ -34,7 +34,7 @@ impl Op for Concat {
     }
 
     fn facts(&self) -> Facts {
-        Facts::along([self.axis])
+        Facts { fan: Some(Fan::Join(self.axis)), ..Facts::along([self.axis]) }
     }
 }
 

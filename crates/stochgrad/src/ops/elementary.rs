@@ -3,12 +3,13 @@
 
 use super::arithmetic::Silenced;
 use super::pointwise;
-use crate::tape::{Inverse, Range, Undo};
+use crate::tape::{Inverse, Range, Trend, Undo};
 
 pointwise! {
     /// `eˣ`.
     pub fn exp(x: Smooth) as Exp {
-        const RANGE: Range = Range::POSITIVE;
+        const RANGE: Range = Range::Inside(0.0, f64::INFINITY);
+        const TREND: Trend = Trend::Strict(|_, _, y| y.ln());
         const UNDO: Undo = |inverse, x| (inverse == Inverse::Ln).then_some(x);
         const NANOS: f32 = 0.6;
     }
@@ -18,20 +19,29 @@ pointwise! {
 
 pointwise! {
     /// `eˣ - 1`, accurate near 0.
-    pub fn expm1(x: Smooth) as Expm1 { const NANOS: f32 = 0.8; }
+    pub fn expm1(x: Smooth) as Expm1 {
+        const NANOS: f32 = 0.8;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.log1p());
+    }
     value = Num(x.0.exp_m1());
     slopes(_) = [x.exp()];
 }
 
 pointwise! {
-    pub(super) fn plain_ln(x: Smooth) as Ln named "ln" { const NANOS: f32 = 0.8; }
+    pub(super) fn plain_ln(x: Smooth) as Ln named "ln" {
+        const NANOS: f32 = 0.8;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.exp());
+    }
     value = Num(x.0.ln());
     slopes(_) = [x.recip()];
 }
 
 pointwise! {
     /// `ln(1 + x)`, accurate near 0.
-    pub fn log1p(x: Smooth) as Log1p { const NANOS: f32 = 1.0; }
+    pub fn log1p(x: Smooth) as Log1p {
+        const NANOS: f32 = 1.0;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.expm1());
+    }
     value = Num(x.0.ln_1p());
     slopes(_) = [(x + 1.0).recip()];
 }
@@ -59,7 +69,8 @@ pointwise! {
 pointwise! {
     /// The hyperbolic tangent.
     pub fn tanh(x: Smooth) as Tanh {
-        const RANGE: Range = Range::Between(-1.0, 1.0);
+        const RANGE: Range = Range::Inside(-1.0, 1.0);
+        const TREND: Trend = Trend::Strict(|_, _, y| y.atanh());
         const UNDO: Undo = |inverse, x| (inverse == Inverse::Atanh).then_some(x);
         const NANOS: f32 = 1.0;
 
@@ -82,7 +93,8 @@ pointwise! {
 pointwise! {
     /// `σ(x) = 1 / (1 + e⁻ˣ)`.
     pub fn sigmoid(x: Smooth) as Sigmoid {
-        const RANGE: Range = Range::UNIT;
+        const RANGE: Range = Range::Inside(0.0, 1.0);
+        const TREND: Trend = Trend::Strict(|_, _, y| y.logit());
         const UNDO: Undo = |inverse, x| match inverse {
             Inverse::Ln => Some(x.log_sigmoid()),
             Inverse::LnComplement => Some((-x).log_sigmoid()),
@@ -107,7 +119,8 @@ pointwise! {
 pointwise! {
     /// `ln(1 + eˣ)`, accurate in both tails.
     pub fn softplus(x: Smooth) as Softplus {
-        const RANGE: Range = Range::POSITIVE;
+        const RANGE: Range = Range::Inside(0.0, f64::INFINITY);
+        const TREND: Trend = Trend::Strict(|_, _, y| y + (-(-y).expm1()).ln());
         const NANOS: f32 = 1.5;
     }
     value = Num(x.0.softplus());
@@ -116,7 +129,10 @@ pointwise! {
 
 pointwise! {
     /// `ln σ(x)`, accurate in both tails.
-    pub fn log_sigmoid(x: Smooth) as LogSigmoid { const NANOS: f32 = 1.5; }
+    pub fn log_sigmoid(x: Smooth) as LogSigmoid {
+        const NANOS: f32 = 1.5;
+        const TREND: Trend = Trend::Strict(|_, _, y| y - (-y.expm1()).ln());
+    }
     value = -Num((-x.0).softplus());
     slopes(_) = [(-x).sigmoid()];
 }

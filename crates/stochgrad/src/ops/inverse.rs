@@ -7,22 +7,31 @@ use stochgrad_tensor::kernel::broadcast_shapes;
 use super::elementary::Ln;
 use super::{Pointwise, pointwise};
 use crate::graph::{Alias, Kind, NodeId};
-use crate::tape::{Inverse, PointwiseOp, Rule, Var};
+use crate::tape::{Inverse, PointwiseOp, Rule, Trend, Var};
 
 pointwise! {
-    fn plain_logit(p: Smooth) as Logit named "logit" { const NANOS: f32 = 2.0; }
+    fn plain_logit(p: Smooth) as Logit named "logit" {
+        const NANOS: f32 = 2.0;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.sigmoid());
+    }
     value = p.ln() - Num((-p.0).ln_1p());
     slopes(_) = [(p * (-p + 1.0)).recip()];
 }
 
 pointwise! {
-    fn plain_atanh(x: Smooth) as Atanh named "atanh" { const NANOS: f32 = 2.0; }
+    fn plain_atanh(x: Smooth) as Atanh named "atanh" {
+        const NANOS: f32 = 2.0;
+        const TREND: Trend = Trend::Strict(|_, _, y| y.tanh());
+    }
     value = Num(x.0.ln_1p() - (-x.0).ln_1p()) * 0.5;
     slopes(_) = [((x + 1.0) * (-x + 1.0)).recip()];
 }
 
 pointwise! {
-    fn plain_ln_complement(p: Smooth) as LnComplement named "ln_complement" { const NANOS: f32 = 1.0; }
+    fn plain_ln_complement(p: Smooth) as LnComplement named "ln_complement" {
+        const NANOS: f32 = 1.0;
+        const TREND: Trend = Trend::Strict(|_, _, y| -y.expm1());
+    }
     value = Num((-p.0).ln_1p());
     slopes(_) = [(p - 1.0).recip()];
 }

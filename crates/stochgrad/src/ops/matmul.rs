@@ -3,7 +3,7 @@
 use stochgrad_tensor::{ErrorKind, Float, Result, Tensor, kernel};
 
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Op, Var};
+use crate::tape::{Facts, Fan, Op, Var};
 
 /// `a b`, with either side transposed for free.
 pub(crate) struct Matmul {
@@ -27,7 +27,10 @@ impl Op for Matmul {
         _: Var<'t>,
         g: Var<'t>,
     ) -> Result<Var<'t>> {
-        let ([ta, tb], a, b) = (self.transposed, x[0], x[1]);
+        // A row of missing data is masked later, and its adjoint of 0 must silence it.
+        let has_missing = g.core.recording().has_missing();
+        let present = |x: Var<'t>| if has_missing { x.equals(x).select(x, 0.0) } else { x };
+        let ([ta, tb], a, b) = (self.transposed, present(x[0]), present(x[1]));
         // One matrix that serves a whole batch gets its adjoint from one long product.
         let (rows, g_rows) = match input == 1 && !ta && b.rank() == 2 {
             true => (as_matrix(a), as_matrix(g)),
@@ -55,6 +58,10 @@ impl Op for Matmul {
 
     fn is_linear(&self, varying: &[bool]) -> bool {
         varying[0] != varying[1]
+    }
+
+    fn facts(&self) -> Facts {
+        Facts { fan: Some(Fan::Product), ..Facts::new() }
     }
 }
 

@@ -24,6 +24,5 @@ pub(crate) use part::{Piece, add_back};
 pub(crate) use pointwise::{Pointwise, compile, pointwise};
 pub(crate) use real::{Num, Real};
 pub(crate) use reduce::Sum;
-pub(crate) use same::PATIENCE;
 pub(crate) use shape::{Broadcast, Permute, Reshape};
 pub(crate) use special::{Digamma, Polygamma};

@@ -9,7 +9,8 @@ use stochgrad_tensor::{Float, kernel};
 use super::{Num, Real};
 use crate::graph::{Edge, Flags, NodeId, Smoothness};
 use crate::tape::{
-    Combine, Core, Kernels, Linearity, MOST_INPUTS, Operand, PointwiseOp, Range, Scalars, Undo, Var,
+    Core, Kernels, Linearity, MOST_INPUTS, Margins, Operand, PointwiseOp, Pole, Range, Scalars,
+    Trend, Undo, Var,
 };
 
 /// An elementwise op of `N` inputs, with all that any pass asks of it. [`pointwise!`] writes the `impl`.
@@ -20,9 +21,13 @@ pub(crate) trait Pointwise<const N: usize>: Sized {
     const SMOOTHNESS: &'static [Smoothness];
     const LINEARITY: Linearity = Linearity::None;
     const RANGE: Range = Range::Any;
-    const INTERVAL: Option<Combine> = None;
+    const TREND: Trend = Trend::Unknown;
+    /// By input: the other input, if any, that it is multiplied by, and whose 0 makes the op flat in it.
+    const FACTORS: &'static [Option<usize>] = &[];
+    const POLE: Option<Pole> = None;
     /// For a comparison of `a` with `b`: it holds where this number times `a - b` is above 0.
-    const MARGIN: Option<f64> = None;
+    const HOLDS: Option<f64> = None;
+    const MARGINS: Option<Margins> = None;
     const UNDO: Undo = |_, _| None;
     /// How many leading inputs get the adjoint unchanged.
     const PASSES: usize = 0;
@@ -43,7 +48,12 @@ pub(crate) trait Pointwise<const N: usize>: Sized {
     /// Puts it on a tape.
     #[inline(never)]
     fn record(core: &Core, inputs: [NodeId; N], caller: &'static Location<'static>) -> NodeId {
-        core.pointwise(Self::OP, Self::SMOOTHNESS, |x| Self::value(x.map(Num)).0, inputs, caller)
+        let value = |x: [f64; N]| Self::value(x.map(Num)).0;
+        let node = core.pointwise(Self::OP, Self::SMOOTHNESS, value, inputs, caller);
+        if Self::POLE.is_some() {
+            core.note_pole(node);
+        }
+        node
     }
 
     /// The op on numbers or on the tape, for use in another op's derivative.
@@ -134,8 +144,11 @@ pub(crate) const fn compile<O: Pointwise<N>, const N: usize>() -> PointwiseOp {
         smoothness: O::SMOOTHNESS,
         linearity: O::LINEARITY,
         range: O::RANGE,
-        interval: O::INTERVAL,
-        margin: O::MARGIN,
+        trend: O::TREND,
+        factors: O::FACTORS,
+        pole: O::POLE,
+        holds: O::HOLDS,
+        margins: O::MARGINS,
         undo: O::UNDO,
         passes: O::PASSES,
         nanos: O::NANOS,

@@ -5,7 +5,7 @@ use stochgrad_tensor::{Error, ErrorKind, Float, Result, Tensor};
 
 use super::shape::{linear, without};
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Facts, Op, Range, Var};
+use crate::tape::{Axis, Facts, Fan, Op, Range, Var};
 
 /// Sums down to the shape `kept`, which broadcasts to the input's. Then drops `axis`, if one is given.
 pub(crate) struct Sum {
@@ -33,7 +33,7 @@ impl Op for Sum {
     }
 
     fn facts(&self) -> Facts {
-        Facts { keeps_sum: true, ..Facts::new().never_fails() }
+        Facts { keeps_sum: true, fan: Some(Fan::Sum), ..Facts::new().never_fails() }
     }
 }
 
@@ -66,7 +66,8 @@ impl Op for CumSum {
     }
 
     fn facts(&self) -> Facts {
-        Facts::along([self.axis, self.reversed.into()])
+        let fan = (!self.reversed).then_some(Fan::Running(self.axis));
+        Facts { fan, ..Facts::along([self.axis, self.reversed.into()]) }
     }
 }
 
@@ -93,7 +94,7 @@ impl Op for ArgMax {
     }
 
     fn facts(&self) -> Facts {
-        Facts::along([self.axis])
+        Facts { fan: Some(Fan::Winner(self.axis)), ..Facts::along([self.axis]) }
     }
 }
 
@@ -128,7 +129,7 @@ impl Op for Max {
     }
 
     fn facts(&self) -> Facts {
-        Facts::along([self.axis])
+        Facts { fan: Some(Fan::Largest), ..Facts::along([self.axis]) }
     }
 }
 

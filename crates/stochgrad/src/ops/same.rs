@@ -6,7 +6,7 @@ use crate::graph::{Kind, NodeId};
 use crate::tape::{Recording, Var};
 
 /// How many nodes one question may visit. Beyond that the answer is "not known".
-pub(crate) const PATIENCE: u32 = 64;
+const PATIENCE: u32 = 64;
 
 impl Var<'_> {
     /// Whether the two are one elementwise formula of the same parameters, inputs and constants.

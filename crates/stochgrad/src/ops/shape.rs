@@ -4,7 +4,7 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{ErrorKind, Float, Result, Tensor};
 
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Facts, Op, Range, Var};
+use crate::tape::{Axis, Facts, Fan, Op, Range, Var};
 
 /// What every op declares that is smooth and linear in all its inputs together.
 macro_rules! linear {
@@ -54,7 +54,7 @@ impl Op for Reshape {
     }
 
     fn facts(&self) -> Facts {
-        Facts { keeps_sum: true, ..Facts::new().never_fails() }
+        Facts { keeps_sum: true, fan: Some(Fan::Reshape), ..Facts::new().never_fails() }
     }
 }
 

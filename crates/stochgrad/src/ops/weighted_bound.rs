@@ -45,7 +45,7 @@ impl<T> Var<'_, T> {
     /// `ln (1/k Σ eˣ)` over the `k` log-weights along `axis`: the importance-weighted bound.
     ///
     /// For [`Weighting::Dreg`] and [`Weighting::Vimco`], log-weight `i` must depend on draw `i` alone,
-    /// and the bound must reach a cost through sums, means and scaling alone. The engine checks both.
+    /// and the bound must reach a cost through sums, and masks and scalings that no draw changes. The engine checks both.
     ///
     /// ```
     /// use stochgrad::prelude::*;

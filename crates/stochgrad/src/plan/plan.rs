@@ -12,8 +12,8 @@ use super::program::Leaf;
 use super::trace::{Compiled, Trace};
 use crate::analysis::Network;
 use crate::graph::{Averages, Key, Line, Update, Value};
-use crate::lower::{labels, notes};
-use crate::sweep::Gradients;
+use crate::lower::{crossed_edge, labels, notes, scored_paths};
+use crate::sweep::{Gradients, LabelKind};
 use crate::tape::{Params, Tape, Var};
 
 /// A model, traced once with its backward pass, to be replayed many times.
@@ -143,6 +143,7 @@ impl<T: Float> Plan<T> {
                 cost: 0.0,
                 labels: labels(&recording, &trace.lowering),
                 notes: notes(&trace.tape.core, &trace.lowering),
+                scored: scored_paths(&recording, &trace.lowering),
                 fitted: networks
                     .into_iter()
                     .flat_map(|network| network.params)
@@ -196,6 +197,17 @@ impl<T: Float> Plan<T> {
         }
         self.observed.extend(outputs.by_ref().take(self.updates.len()).map(|x| x.get(0)));
         self.watched.extend(outputs.map(|value| value.tensor()));
+        self.gradients.labels.pop_if(|label| label.kind == LabelKind::Edge);
+        if !self.gradients.cost.is_finite() {
+            let find = |trace: &Trace<T>| {
+                trace
+                    .tape
+                    .total_cost()
+                    .map(|_| crossed_edge(&trace.tape.core.recording(), &trace.lowering))
+            };
+            let label = self.replayed(replicate, find)?;
+            self.gradients.labels.extend(label);
+        }
         Ok(&self.gradients)
     }
 

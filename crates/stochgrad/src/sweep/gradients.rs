@@ -18,6 +18,8 @@ pub struct Gradients<T: Float = f64> {
     pub(crate) cost: f64,
     pub(crate) labels: Vec<Label>,
     pub(crate) notes: Vec<String>,
+    /// The sites whose paths `Auto` passed over: each name once, with the line of the jump.
+    pub(crate) scored: Vec<(Arc<str>, Line)>,
     pub(crate) fitted: BTreeSet<Arc<str>>,
 }
 
@@ -89,6 +91,9 @@ impl<T: Float> fmt::Display for Gradients<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.iter().try_for_each(|(name, gradient)| writeln!(f, "d/d{name} = {gradient}"))?;
         self.labels.iter().try_for_each(|label| writeln!(f, "{label}"))?;
+        self.scored.iter().try_for_each(|(site, line)| {
+            writeln!(f, "note: {line}: site `{site}` has a path, but is scored, since that path meets this jump")
+        })?;
         self.notes().try_for_each(|note| writeln!(f, "note: {note}"))
     }
 }
@@ -142,6 +147,13 @@ pub enum LabelKind {
     Kink,
     /// The gradients were made from plain numbers, of whose bias nothing is known.
     External,
+    /// A continuous draw may bring a divisor, or the base of a power, to 0.
+    Pole,
+    /// A value has left the support of a `log_prob`, so the cost is not finite.
+    Edge,
+    /// [`Controls::plain_backprop`](crate::Controls::plain_backprop) let a jump, a read or a draw with no
+    /// path through.
+    Backprop,
 }
 
 /// External gradients are equal if their numbers are, wherever they were made.
@@ -162,7 +174,7 @@ impl Label {
         self.kind
     }
 
-    /// The parameter that is cut, the op that has the kink, or the site.
+    /// The parameter that is cut, the site, or the op at fault.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -197,6 +209,20 @@ impl fmt::Display for Label {
                  Move the parameter off it, or use a smooth form, as `w.square().sum()` for \
                  `w.norm().square()`"
             ),
+            LabelKind::Pole => write!(
+                f,
+                "a draw may bring the divisor or the base of `{name}` to 0, where the gradient misses a pole, a jump \
+                 or a kink. Write `sign` or `abs` if that is what is meant; keep it from 0, as with `softplus` or \
+                 `exp`; or declare with `within` that it stays clear"
+            ),
+            LabelKind::Edge => write!(
+                f,
+                "a value has left the support of this `log_prob`, so the expected cost is infinite, and has no \
+                 gradient. Keep the value inside, as with `exp` or `sigmoid`"
+            ),
+            LabelKind::Backprop => {
+                write!(f, "plain backpropagation misses how the expected cost moves through {name}")
+            }
             LabelKind::External => {
                 write!(f, "these gradients were made from plain numbers, which carry no labels")
             }

@@ -27,6 +27,8 @@ pub struct Controls {
     sites: BTreeMap<String, SiteControls>,
     everywhere: Option<Chosen>,
     most_nodes: u32,
+    pub(crate) is_backprop: bool,
+    pub(crate) is_unrelaxed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -52,7 +54,13 @@ impl SiteControls {
 impl Controls {
     /// No changes.
     pub fn new() -> Self {
-        Self { sites: BTreeMap::new(), everywhere: None, most_nodes: 50_000_000 }
+        Self {
+            sites: BTreeMap::new(),
+            everywhere: None,
+            most_nodes: 50_000_000,
+            is_backprop: false,
+            is_unrelaxed: false,
+        }
     }
 
     /// Uses `estimator` at every site of this name, whatever the model chose.
@@ -94,6 +102,21 @@ impl Controls {
         self.change(site, |site| site.forced = true)
     }
 
+    /// Does as PyTorch does, for ports and for study. It takes every path that exists, gives jumps a
+    /// slope of 0, and adds no score, boundary term or other correction. **Biased**: each thing that it
+    /// lets through is labelled.
+    #[must_use]
+    pub fn plain_backprop(self) -> Self {
+        Self { is_backprop: true, ..self }
+    }
+
+    /// Gives the model true draws wherever its estimator would relax them, by using `Score` there. The
+    /// costs are then those of the model that such an estimator stands in for.
+    #[must_use]
+    pub fn unrelaxed(self) -> Self {
+        Self { is_unrelaxed: true, ..self }
+    }
+
     /// Fails the tape once it holds more than `nodes` nodes, which stops a model that never ends. The
     /// default is 50 million.
     #[must_use]
@@ -114,7 +137,9 @@ impl Controls {
     /// Whether they leave every site as the model wrote it.
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.sites.is_empty() && self.everywhere.is_none()
+        self.sites.is_empty()
+            && self.everywhere.is_none()
+            && !(self.is_backprop | self.is_unrelaxed)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &SiteControls)> {

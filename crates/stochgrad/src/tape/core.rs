@@ -8,7 +8,7 @@ use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::handle::Lifetimes;
 use super::recording::{Phase, Snapshot};
-use super::{Controls, Params, Recording, Var};
+use super::{Controls, Cost, Params, Recording, Var};
 use crate::graph::{Averages, Derived, Flags, Key, Kind, Line, Lowering, NodeId, Precision};
 
 /// How nodes are recorded at present.
@@ -93,6 +93,7 @@ impl Core {
         let nodes = recording.end().index();
         recording.restore(Snapshot::default());
         recording.model.baselines.clear();
+        recording.deferred = None;
         recording.model.names.forget_if_more_than(2 * nodes + 64);
         (recording.phase, recording.error, recording.model.has_extras) = (Phase::Open, None, false);
         recording.limit = self.controls.most_nodes() + 1;
@@ -140,6 +141,20 @@ impl Core {
         if matches!(recording.phase, Phase::Open) {
             recording.phase = Phase::Sealed { line, end: recording.end() };
         }
+    }
+
+    /// Runs `body` on the open tape as if it were sealed, with `cost` as its only one. What `body` records
+    /// then becomes part of the model.
+    pub fn with_only_cost<R>(&self, cost: NodeId, line: Line, body: impl FnOnce() -> R) -> R {
+        let reads_before = self.recording().model.reads.len() as u32;
+        let only = vec![Cost { node: cost, line, reads_before }];
+        let mut costs = std::mem::replace(&mut self.recording_mut().model.costs, only);
+        self.seal(line);
+        let _restore = Finally(|| {
+            let recording = &mut *self.recording_mut();
+            (recording.model.costs, recording.phase) = (std::mem::take(&mut costs), Phase::Open);
+        });
+        body()
     }
 
     pub fn add_derived(&self, derived: Derived) {
@@ -210,6 +225,14 @@ impl Core {
     #[inline]
     pub fn status(&self) -> Result<()> {
         self.recording().status()
+    }
+
+    /// Lets the tape go on after a check has found a NaN. The `error` comes only if a NaN leaves the tape.
+    #[cold]
+    pub fn defer(&self, error: Error) {
+        let recording = &mut *self.recording_mut();
+        (recording.error, recording.limit) = (None, self.controls.most_nodes() + 1);
+        recording.deferred.get_or_insert(error);
     }
 
     /// Makes `error` the tape's, unless it has one.

@@ -93,8 +93,8 @@ impl Estimator for Arc<dyn Estimator> {
 /// | The site | becomes |
 /// |---|---|
 /// | has no reparameterization | score |
-/// | has a live path to a read | an error: choose `Score`, or `peek` |
-/// | has a live path to a jump | score |
+/// | moves with a parameter, and has a live path to a read | an error: choose `Score`, or `peek` |
+/// | has a live path to a jump | score, or [`Boundary`](crate::estimator::Boundary) if its support moves |
 /// | has a live path to a `stop_gradient` that a cost depends on | an error: choose |
 /// | has a read that depends on it | score |
 /// | is a mixture whose weights get a gradient | score, unless an earlier site needs its path |
@@ -140,6 +140,15 @@ impl Chosen {
         highest_order: u32::MAX,
     };
 
+    /// `Auto`, where it has chosen the score.
+    pub const SCORE: &Self = &Self {
+        rule: Shared::Static(&Auto),
+        gate: Gate::Score,
+        is_plain: true,
+        is_biased: false,
+        highest_order: u32::MAX,
+    };
+
     #[inline]
     pub fn new(estimator: impl Estimator) -> Self {
         let (gate, is_plain, bias) = (estimator.gate(), estimator.is_plain(), estimator.bias());
@@ -171,6 +180,8 @@ pub enum Gate {
     Closed,
     /// Open, on the path that [`Estimator::relax`] gives.
     Relaxed,
+    /// Open, across jumps too, for which the engine adds boundary terms.
+    Boundary,
 }
 
 /// What an estimator promises of its mean.

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Var;
+use crate::graph::Interval;
 
 /// What a plan may assume of an op. See [`Op::facts`](super::Op::facts).
 ///
@@ -18,13 +19,22 @@ pub struct Facts {
     pub(crate) part: Option<Part>,
     /// It is an importance-weighted bound along this axis.
     pub(crate) weighting: Option<(usize, Weighting)>,
+    pub(crate) fan: Option<Fan>,
 }
 
 impl Facts {
     /// No promise. A plan runs such an op as written, lane by lane, even if nothing uses it.
     pub fn new() -> Self {
-        let (settings, part, weighting) = (None, None, None);
-        Self { settings, can_fail: true, takes_lanes: false, keeps_sum: false, part, weighting }
+        let (settings, part, weighting, fan) = (None, None, None, None);
+        Self {
+            settings,
+            can_fail: true,
+            takes_lanes: false,
+            keeps_sum: false,
+            part,
+            weighting,
+            fan,
+        }
     }
 
     /// Two ops of this type with equal `settings` are the same function, so a plan computes only one.
@@ -72,6 +82,8 @@ pub enum Range {
     Copies,
     /// Probabilities that sum to 1 along this axis.
     Simplex(usize),
+    /// Strictly between the two numbers, though a value may round to one of them.
+    Inside(f64, f64),
 }
 
 impl Range {
@@ -79,11 +91,63 @@ impl Range {
     pub(crate) const UNIT: Self = Self::Between(0.0, 1.0);
 }
 
-/// The lowest and the highest of some numbers.
-pub(crate) type Interval = [f64; 2];
+/// What holds for every element of a node, in every replicate and at any parameters and inputs.
+#[derive(Clone, Copy)]
+pub(crate) struct Known {
+    pub interval: Interval,
+    /// It is a copy of a discrete draw, or of a relaxed stand-in for one.
+    pub is_whole: bool,
+}
 
-/// Where the value of an op of two inputs lies, given where they do.
-pub(crate) type Combine = fn(Interval, Interval) -> Option<Interval>;
+/// The value of this input, beside the others, at which an op takes a given value. It is NaN or
+/// infinite if there is none.
+pub(crate) type Invert = for<'t> fn(usize, &[Var<'t>], Var<'t>) -> Var<'t>;
+
+/// How an elementwise op moves with each input while the others are held. Its range follows from this,
+/// and so does the place where a margin beyond it is 0.
+#[derive(Clone, Copy)]
+pub(crate) enum Trend {
+    Unknown,
+    /// It rises, or it falls, unless a factor is 0.
+    Strict(Invert),
+    /// As `Strict` in the size of its input. The inverse gives that size.
+    Even(Invert),
+    /// As `Even` in its base, though it is odd for some exponents.
+    Power(Invert),
+    /// It is the largest or the least of its inputs, or of its only input and 0.
+    Extreme,
+    /// Its first input chooses one of the others.
+    Choice,
+}
+
+/// Where an op is infinite, or its slope is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pole {
+    /// Where its second input is 0.
+    Divisor,
+    /// Where its first input is 0, for a power of this exponent, or else of its second input.
+    Base(Option<f64>),
+}
+
+/// Numbers that are 0 where a jump flips, from its inputs. Each has the jump's shape, or broadcasts to it.
+pub(crate) type Margins = for<'t> fn(&[Var<'t>]) -> SmallVec<[Var<'t>; 2]>;
+
+/// What an op does with the elements that it mixes, by its [`Axes`](crate::graph::Axes).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fan {
+    Sum,
+    /// It sums them up to its own place along the axis, from the front.
+    Running(usize),
+    /// It sums their products with those of its other input.
+    Product,
+    Largest,
+    /// It gives the place of the largest along this axis.
+    Winner(usize),
+    /// It lays them out anew, in the same order.
+    Reshape,
+    /// It puts its inputs end to end along this axis.
+    Join(usize),
+}
 
 /// An inverse of the value of an op, from its first input.
 pub(crate) type Undo = for<'t> fn(Inverse, Var<'t>) -> Option<Var<'t>>;

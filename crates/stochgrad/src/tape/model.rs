@@ -21,20 +21,31 @@ pub(crate) struct Model {
     pub reads: Vec<Read>,
     /// What the rules of ops, distributions and estimators have read.
     pub rule_reads: Vec<Read>,
+    /// The ops that may meet a pole, and the `log_prob`s that may meet an edge of their support.
+    pub poles: Vec<NodeId>,
+    pub edges: Vec<NodeId>,
     /// Each with the tape's end when it ran. `Recording::checks` adds those of the scalar sites.
     pub(super) checks: Vec<(DomainCheck, NodeId)>,
 }
 
 impl Model {
-    pub(super) fn lengths(&self) -> [usize; 6] {
-        let Self { params, sites, costs, reads, rule_reads, checks, .. } = self;
-        [params.len(), sites.len(), costs.len(), reads.len(), rule_reads.len(), checks.len()]
+    pub(super) fn lengths(&self) -> [usize; 8] {
+        [
+            self.params.len(),
+            self.sites.len(),
+            self.costs.len(),
+            self.reads.len(),
+            self.rule_reads.len(),
+            self.poles.len(),
+            self.edges.len(),
+            self.checks.len(),
+        ]
     }
 
-    pub(super) fn truncate(
-        &mut self,
-        [params, sites, costs, reads, rule_reads, checks]: [usize; 6],
-    ) {
+    pub(super) fn truncate(&mut self, lengths: [usize; 8]) {
+        let [params, sites, costs, reads, rule_reads, poles, edges, checks] = lengths;
+        self.poles.truncate(poles);
+        self.edges.truncate(edges);
         self.params.drain(params..).for_each(|(name, _)| self.names[name].param = None);
         self.sites[sites..].iter().for_each(|site| self.names[site.name].draws -= 1);
         self.sites.truncate(sites);
@@ -94,8 +105,19 @@ pub(crate) struct SiteRecord {
     pub total_credit: bool,
     pub forced: bool,
     pub has_baseline: bool,
+    pub inner: Inner,
     /// If it was drawn by this form: with the line that the checks of its parameters blame.
     pub scalar: Option<(&'static ScalarForm, &'static Location<'static>)>,
+}
+
+/// What a gradient inside the model has done at a site. The expected cost then depends on that.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Inner {
+    None,
+    /// It held the draw still.
+    Held,
+    /// It followed the path, and so holds the noise beneath the gate, which must stay open.
+    Followed,
 }
 
 impl SiteRecord {
@@ -126,6 +148,7 @@ impl SiteRecord {
             total_credit: false,
             forced: false,
             has_baseline: false,
+            inner: Inner::None,
             scalar: None,
         }
     }

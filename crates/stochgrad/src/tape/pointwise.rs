@@ -7,7 +7,7 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{Float, Result};
 
 use super::op::with_tensors;
-use super::{Combine, Linearity, Range, Undo, Var};
+use super::{Linearity, Margins, Pole, Range, Trend, Undo, Var};
 use crate::graph::{Node, NodeId, PointwiseId, Precision, Smoothness, Value};
 
 /// The most inputs that an elementwise op has.
@@ -35,8 +35,11 @@ pub(crate) struct PointwiseOp {
     pub smoothness: &'static [Smoothness],
     pub linearity: Linearity,
     pub range: Range,
-    pub interval: Option<Combine>,
-    pub margin: Option<f64>,
+    pub trend: Trend,
+    pub factors: &'static [Option<usize>],
+    pub pole: Option<Pole>,
+    pub holds: Option<f64>,
+    pub margins: Option<Margins>,
     pub undo: Undo,
     pub passes: usize,
     pub nanos: f32,

@@ -5,7 +5,7 @@ use std::panic::Location;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::op::AnyOp;
-use super::{Core, PointwiseOp, Recording, Rule, Var};
+use super::{Author, Core, Known, PointwiseOp, Recording, Rule, Var};
 use crate::graph::{
     Axes, DomainCheck, Edge, Flags, Generator, Key, Kind, Line, NodeId, Random, Shared, Smoothness,
     Value,
@@ -189,9 +189,16 @@ impl Core {
             Rule::General(op) => {
                 let is_tensor = value.as_ref().is_ok_and(|value| value.as_number().is_none());
                 flags |= Flags::RAGGED.when(is_tensor && self.may_resize(&*op, inputs, &x));
+                let is_opaque = |(position, &input): (usize, &NodeId)| {
+                    self.var(input).flags().has(Flags::CONTINUOUS)
+                        && op.smoothness(position) == Smoothness::Unknown
+                };
+                flags |= Flags::CONTINUOUS.when(inputs.iter().enumerate().any(is_opaque));
+                let may_hold_numbers = || op.facts().fan.is_none() && op.facts().part.is_none();
+                let captures = self.recording().after_reads != Flags::NONE
+                    && matches!(op, Shared::Owned(_))
+                    && may_hold_numbers();
                 let recording = &mut *self.recording_mut();
-                let captures =
-                    matches!(op, Shared::Owned(_)) && recording.after_reads != Flags::NONE;
                 flags |= (Flags::CAPTURES | Flags::CONTINUOUS).when(captures);
                 recording.ops.push((recording.graph.end(), op));
                 Kind::Op(recording.ops.len() as u32 - 1)
@@ -276,6 +283,29 @@ impl Core {
         self.replicate_key = replicate;
         self.recording_mut().error = None;
         self.set_controls(self.controls.clone());
+    }
+
+    /// Has lowering look at a node of the model's own that divides, or takes a power.
+    #[inline]
+    pub fn note_pole(&self, node: NodeId) {
+        let (recording, is_own) =
+            (&mut *self.recording_mut(), self.scope().author == Author::Model);
+        let flags = recording.flags(node);
+        if is_own && flags.has(Flags::CONTINUOUS) && flags.has(Flags::LIVE) {
+            recording.model.poles.push(node);
+        }
+    }
+
+    /// Notes a `log_prob` that drops to `-inf` where its first input says that it is outside its support.
+    pub fn note_edge(&self, log_prob: NodeId) {
+        self.recording_mut().model.edges.extend(Some(log_prob).filter(|&id| id != NodeId::POISON));
+    }
+
+    /// Keeps what is known of a node's values.
+    pub fn note_range(&self, node: NodeId, known: Known) {
+        let ranges = &mut self.recording_mut().ranges;
+        ranges.resize(ranges.len().max(node.index() + 1), None);
+        ranges[node.index()] = Some(known);
     }
 
     /// Fails the tape unless the node lies in the domain.

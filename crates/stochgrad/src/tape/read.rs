@@ -18,6 +18,9 @@ impl Core {
     pub(super) fn read(&self, node: NodeId) -> Result<Option<f64>> {
         let (line, recording) = (self.line(), &mut *self.recording_mut());
         recording.status()?;
+        if recording.has_missing() {
+            recording.expect_masked(recording.value(node).numbers())?;
+        }
         if self.scope().author != Author::Model && !is_constant(recording, node) {
             recording.model.rule_reads.push(Read { node, line: Location::caller().into() });
         }

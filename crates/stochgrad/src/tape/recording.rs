@@ -7,10 +7,10 @@ use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::model::Model;
 use super::op::AnyOp;
-use super::{PathOrder, Rule, SiteRecord};
+use super::{Known, PathOrder, Rule, SiteRecord};
 use crate::graph::{
-    Alias, Derived, DomainCheck, Edge, Flags, Generator, Graph, GraphLengths, Kind, Line, NodeId,
-    Random, Shared, SiteId, Smoothness, Value,
+    Alias, Axes, Derived, DomainCheck, Edge, Flags, Generator, Graph, GraphLengths, Kind, Line,
+    NodeId, Random, Shared, SiteId, Smoothness, Value,
 };
 
 /// It derefs to its [`Graph`].
@@ -26,12 +26,16 @@ pub(crate) struct Recording {
     pub(super) model: Model,
     /// The surrogates and their derivatives, in the order of the tape.
     pub(super) derived: Vec<Derived>,
+    /// By node, as far as anything has asked: where its values lie.
+    pub(super) ranges: Vec<Option<Known>>,
     /// The kinds of edge that occur, so that lowering can skip what cannot apply.
     pub(super) edges: u8,
     /// `CONTINUOUS` once a read has depended on a continuous site: any later constant may hold it.
     pub(super) after_reads: Flags,
     pub(super) phase: Phase,
     pub(super) error: Option<Error>,
+    /// The error of the first NaN in a `log_prob`, which may yet be masked.
+    pub(super) deferred: Option<Error>,
     /// No node gets this id or a later one. It is 0 once there is an error, so one test serves both.
     pub(super) limit: u32,
 }
@@ -50,7 +54,7 @@ pub(super) enum Phase {
 pub(super) struct Snapshot {
     graph: GraphLengths,
     lists: [usize; 4],
-    model: [usize; 6],
+    model: [usize; 8],
     edges: u8,
     after_reads: Flags,
 }
@@ -72,6 +76,7 @@ impl Recording {
         let [tensors, ops, samplers, derived] = snapshot.lists;
         self.graph.truncate(snapshot.graph);
         self.numbers.truncate(self.graph.end().index());
+        self.ranges.truncate(self.graph.end().index());
         self.tensors.truncate(tensors);
         self.ops.truncate(ops);
         self.samplers.truncate(samplers);
@@ -91,6 +96,20 @@ impl Recording {
     #[inline]
     pub fn status(&self) -> Result<()> {
         self.error.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Whether the tape holds missing data that no check has refused.
+    pub fn has_missing(&self) -> bool {
+        self.deferred.is_some()
+    }
+
+    /// The error of the missing data, if some of these numbers, which are to leave the tape, are NaN.
+    #[inline]
+    pub fn expect_masked(&self, mut numbers: impl Iterator<Item = f64>) -> Result<()> {
+        self.deferred
+            .as_ref()
+            .filter(|_| numbers.any(f64::is_nan))
+            .map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// Refuses `what` on a tape that has failed or is sealed.
@@ -118,6 +137,10 @@ impl Recording {
     #[inline]
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    pub fn known_range(&self, id: NodeId) -> Option<Known> {
+        *self.ranges.get(id.index())?
     }
 
     pub fn derived(&self) -> &[Derived] {
@@ -223,6 +246,26 @@ impl Recording {
             Some(&smoothness) => (input, Edge::of(smoothness)),
             None => (input, self.edge(kind, position)),
         })
+    }
+
+    /// Where a node sends each axis of one input. `shapes` keeps those of all its inputs, for the next call.
+    pub fn axis_targets<'r>(
+        &'r self,
+        id: NodeId,
+        position: usize,
+        shapes: &mut Vec<&'r [usize]>,
+    ) -> impl Fn(usize) -> Option<usize> + use<'r> {
+        if shapes.is_empty() {
+            shapes.extend(self.inputs(id).iter().map(|&input| self.shape(input)));
+        }
+        let (mut from, mut to) = (shapes[position], self.shape(id));
+        if let Kind::Sample(site) = self.kind(id) {
+            from =
+                &from[..from.len().saturating_sub(self[site].family.event_rank_of(position - 1))];
+            to = self.batch_shape(site);
+        }
+        let axes = self.rule(id).map_or(Axes::elementwise(), |rule| rule.axes(position, shapes));
+        move |axis| axes.target(axis, from, to)
     }
 
     /// Whether nothing is known of how a node moves with this input.

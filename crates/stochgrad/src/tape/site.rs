@@ -12,7 +12,7 @@ use super::{
     Recording, SiteRecord, Var,
 };
 use crate::graph::{
-    Edge, Flags, Kind, Line, Name, NodeId, Parameter, Shared, SiteId, Smoothness, with_room,
+    Flags, Kind, Line, Name, NodeId, Parameter, Shared, SiteId, Smoothness, with_room,
 };
 
 /// A family whose draw is one elementwise op of plain noise and its parameters. Its support is fixed, and
@@ -52,8 +52,7 @@ impl Recording {
     fn gate_flags(&self, inputs: &[NodeId], path: PathOrder, is_continuous: bool) -> Flags {
         // The noise beneath a discrete draw is continuous, but nothing downstream can tell.
         let live = self.flags(inputs[0]) & Flags::LIVE.when(path != PathOrder::None);
-        let own = live | Flags::RANDOM | Flags::CONTINUOUS.when(is_continuous) | self.after_reads;
-        inputs[1..].iter().fold(own, |flags, &p| flags | (self.flags(p) & Edge::Held.inherits()))
+        live | Flags::RANDOM | Flags::CONTINUOUS.when(is_continuous)
     }
 }
 
@@ -176,7 +175,6 @@ impl Core {
         let recording = &mut *self.recording_mut();
         let SiteRecord { gate, line, scalar, .. } = recording[site];
         let (op, p) = (scalar?.0.score, recording.inputs(gate));
-        // The gate has all the flags of its parameters, but for what is live.
         let inputs = [gate, p[1], p[p.len() - 1]];
         let live = (recording.flags(inputs[1]) | recording.flags(inputs[2])) & Flags::LIVE;
         let (kind, flags) = (Kind::Pointwise(op.id()), recording.flags(gate) | live);

@@ -229,6 +229,7 @@ impl Core {
                 .map(|x| x.to_f64())
                 .sum::<f64>())
         };
-        Ok(recording.model.costs.iter().fold(0.0, |total, cost| total + sum(cost)))
+        let total = recording.model.costs.iter().fold(0.0, |total, cost| total + sum(cost));
+        recording.expect_masked([total].into_iter()).map(|()| total)
     }
 }

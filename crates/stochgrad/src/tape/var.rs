@@ -56,6 +56,7 @@ impl<'t, T: Float> Var<'t, T> {
     /// a model that acts on a peeked value gets a wrong gradient.
     pub fn peek(self) -> Result<Tensor<T>> {
         self.core.status()?;
+        self.core.recording().expect_masked(self.stored().numbers())?;
         Ok(self.stored().tensor())
     }
 

@@ -1,0 +1,258 @@
+//! Where the values of a node lie, in every replicate.
+//!
+//! Ranges start from supports and constants, and never from the present value of a parameter or an
+//! input, which a plan may change. They are found on demand, and the tape keeps them.
+
+use smallvec::SmallVec;
+
+use super::Instance;
+use crate::graph::{Alias, Domain, End, Interval, Kind, NodeId};
+use crate::ops::{Mul, Pointwise};
+use crate::tape::{Fan, Known, PointwiseOp, Pole, Range, Recording, Rule, Support, Trend, Var};
+
+impl<T> Var<'_, T> {
+    /// The same value, which you declare to lie from `low` to `high` in every run. Each run checks
+    /// that. The engine then sees no edge of a support, and no pole, outside those ends.
+    ///
+    /// ```
+    /// use stochgrad::prelude::*;
+    ///
+    /// let t = Tape::new(0);
+    /// let z = t.sample("z", Normal::new(t.param("mu", 20.0), 1.0));
+    /// t.cost(1.0 / z.within(1.0, f64::INFINITY));
+    /// assert!(t.backward()?.is_unbiased());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn within(self, low: f64, high: f64) -> Self {
+        let x = self.plain().require("within", "value", Domain::Between(low, high));
+        let (known, declared) = (x.known(), x.alias(Alias::Identity));
+        let interval = known.interval.meet(Interval::closed(low, high));
+        if declared.id != NodeId::POISON {
+            self.core.note_range(declared.id, Known { interval, ..known });
+        }
+        declared.typed()
+    }
+}
+
+impl<'t> Var<'t> {
+    /// What holds for all its values.
+    pub(crate) fn known(self) -> Known {
+        let core = self.core;
+        let missing: Vec<NodeId> = {
+            let recording = core.recording();
+            if let Some(known) = recording.known_range(self.id) {
+                return known;
+            }
+            let is_needed = |id, position: usize| {
+                recording.known_range(recording.inputs(id)[position]).is_none()
+                    && matches!(
+                        recording.kind(id),
+                        Kind::Pointwise(_) | Kind::Op(_) | Kind::Alias(_) | Kind::Shortcut(_)
+                    )
+                    && recording.model().site_of_draw(id).is_none()
+            };
+            recording.upstream([self.id], is_needed).collect()
+        };
+        let mut known = Known::NOTHING;
+        for id in missing.into_iter().rev() {
+            known = match core.var(id).support_of_draw() {
+                Some(support) => Known::of_support(&support),
+                None => {
+                    let recording = core.recording();
+                    range_of(&recording, id, |input| {
+                        recording.known_range(input).unwrap_or(Known::NOTHING)
+                    })
+                }
+            };
+            core.note_range(id, known);
+        }
+        known
+    }
+
+    /// The support of the site whose draw this node is.
+    pub(super) fn support_of_draw(self) -> Option<Support<'t>> {
+        let site = self.core.recording().model().site_of_draw(self.id)?;
+        Some(Instance::of_site(self.core, site).support())
+    }
+}
+
+impl Known {
+    const NOTHING: Self = Self::between(Interval::ALL);
+
+    pub const fn between(interval: Interval) -> Self {
+        Self { interval, is_whole: false }
+    }
+
+    fn of_support(support: &Support<'_>) -> Self {
+        let low = support.low.as_literal().unwrap_or(f64::NEG_INFINITY);
+        let high = support.high.as_literal().unwrap_or(f64::INFINITY);
+        let is_whole = support.kind.is_discrete();
+        let interval =
+            if is_whole { Interval::closed(low, high) } else { Interval::open(low, high) };
+        Self { interval, is_whole }
+    }
+
+    fn either(self, other: Self) -> Self {
+        Self {
+            interval: self.interval.hull(other.interval),
+            is_whole: self.is_whole && other.is_whole,
+        }
+    }
+}
+
+/// What a node's op makes of what is known of its inputs.
+pub(crate) fn range_of(
+    recording: &Recording,
+    id: NodeId,
+    known: impl Fn(NodeId) -> Known,
+) -> Known {
+    let inputs = recording.inputs(id);
+    let Some(rule) = recording.rule(id) else {
+        return match recording.kind(id) {
+            Kind::Alias(_) | Kind::Shortcut(_) => known(inputs[0]),
+            Kind::Constant => {
+                let wider = |(low, high): (f64, f64), x: f64| (low.min(x), high.max(x));
+                let (low, high) = recording.value(id).numbers().fold((f64::NAN, f64::NAN), wider);
+                if low <= high {
+                    Known::between(Interval::closed(low, high))
+                } else {
+                    Known::NOTHING
+                }
+            }
+            _ => Known::NOTHING,
+        };
+    };
+    let declared = match rule.range() {
+        Range::Any => Known::NOTHING,
+        Range::Between(low, high) => Known::between(Interval::closed(low, high)),
+        Range::Inside(low, high) => Known::between(Interval::open(low, high)),
+        Range::Simplex(_) => Known::between(Interval::open(0.0, 1.0)),
+        Range::Copies => {
+            let copied = recording.edges(id).filter(|(_, edge)| edge.is_live());
+            copied.map(|(input, _)| known(input)).reduce(Known::either).unwrap_or(Known::NOTHING)
+        }
+    };
+    let x: SmallVec<[Interval; 3]> = inputs.iter().take(3).map(|&x| known(x).interval).collect();
+    let size = |node| recording.shape(node).iter().product::<usize>();
+    let derived = match (&rule, rule.facts().fan) {
+        (Rule::Pointwise(op), _) if *op == Mul::OP && inputs[0] == inputs[1] => {
+            at_corners(op, &[x[0].abs(); 2])
+        }
+        (Rule::Pointwise(op), _) => elementwise(op, x),
+        (_, Some(Fan::Sum)) => Some(x[0].summed(size(inputs[0]) / size(id).max(1))),
+        (_, Some(Fan::Running(axis))) => Some(x[0].summed(recording.shape(id)[axis])),
+        (_, Some(Fan::Product)) => at_corners(Mul::OP, &x).map(|term| term.summed(size(inputs[0]))),
+        _ => None,
+    };
+    Known { interval: declared.interval.meet(derived.unwrap_or(Interval::ALL)), ..declared }
+}
+
+fn elementwise(op: &PointwiseOp, mut x: SmallVec<[Interval; 3]>) -> Option<Interval> {
+    let is_even = |p: Interval| p.low == p.high && p.low.at % 2.0 == 0.0;
+    match op.trend {
+        Trend::Unknown | Trend::Choice => return None,
+        Trend::Strict(_)
+            if op.pole == Some(Pole::Divisor) && x[1].low.at < 0.0 && x[1].high.at > 0.0 =>
+        {
+            return None;
+        }
+        Trend::Even(_) => x[0] = x[0].abs(),
+        Trend::Power(_) if is_even(x[1]) => x[0] = x[0].abs(),
+        // Wherever a negative base has a power, the exponent is whole, and may be odd.
+        Trend::Power(_) if x[0].low.at < 0.0 => return None,
+        _ => {}
+    }
+    at_corners(op, &x)
+}
+
+/// What is monotone in each input is largest and least where all of them are at an end.
+fn at_corners(op: &PointwiseOp, x: &[Interval]) -> Option<Interval> {
+    let corner = |choice: usize| {
+        let ends: SmallVec<[End; 3]> =
+            x.iter().enumerate().map(|(i, x)| x.ends()[choice >> i & 1]).collect();
+        let number = |i: usize| ends.get(i).map_or(0.0, |end| end.at);
+        let at = (op.number)(number(0), number(1), number(2));
+        let is_open = if let Trend::Extreme = op.trend {
+            let mut sources = ends.iter().filter(|end| end.at == at).peekable();
+            sources.peek().is_some() && sources.all(|end| end.is_open)
+        } else {
+            let is_flat = |&factor: &usize| ends[factor] == End { at: 0.0, is_open: false };
+            ends.iter().any(|end| end.is_open) && !op.factors.iter().flatten().any(is_flat)
+        };
+        End { at, is_open }
+    };
+    let corners: SmallVec<[End; 8]> = (0..1 << x.len()).map(corner).collect();
+    // A function of one input is NaN only outside its domain, whose edge then lies between the ends.
+    let leaves_domain = x.len() == 1 && corners.iter().any(|end| end.at.is_nan());
+    Interval::around(corners).filter(|_| !leaves_domain)
+}
+
+#[cfg(test)]
+mod tests {
+    use stochgrad_tensor::Tensor;
+
+    use crate::graph::Key;
+    use crate::tape::{Tape, Var};
+
+    type Function = for<'t> fn([Var<'t>; 3]) -> Var<'t>;
+
+    #[rustfmt::skip]
+    const OPS: &[Function] = &[
+        |[x, y, _]| x + y, |[x, y, _]| x - y, |[x, y, _]| x * y, |[x, y, _]| x / y, |[x, ..]| -x,
+        |[x, ..]| x * x, |[x, y, _]| x.times(y), |[x, y, z]| x.affine(y, z), |[x, ..]| x.square(),
+        |[x, ..]| x.sqrt(), |[x, y, _]| x.pow(y), |[x, ..]| x.pow(-2.0), |[x, ..]| x.pow(3.0),
+        |[x, ..]| x.pow(-1.0), |[x, ..]| x.pow(0.0), |[x, ..]| x.exp(), |[x, ..]| x.expm1(), |[x, ..]| x.ln(),
+        |[x, ..]| x.log1p(), |[x, ..]| x.ln_complement(), |[x, ..]| x.logit(), |[x, ..]| x.atanh(),
+        |[x, ..]| x.sin(), |[x, ..]| x.cos(), |[x, ..]| x.tanh(), |[x, ..]| x.sigmoid(),
+        |[x, ..]| x.softplus(), |[x, ..]| x.log_sigmoid(), |[x, ..]| x.erf(), |[x, ..]| x.lgamma(),
+        |[x, ..]| x.digamma(), |[x, y, _]| x.gt(y), |[x, y, _]| x.le(y), |[x, y, _]| x.equals(y),
+        |[x, ..]| x.floor(), |[x, ..]| x.round(), |[x, ..]| x.sign(), |[x, y, z]| x.select(y, z),
+        |[x, y, z]| x.gt(0.0).select_continuous(y, z), |[x, ..]| x.relu(), |[x, ..]| x.abs(),
+        |[x, y, _]| x.max(y), |[x, y, _]| x.min(y), |[x, y, z]| x.clamp(y, z), |[x, ..]| x.sum(),
+        |[x, ..]| x.mean_axis(0), |[x, ..]| x.cumsum(1), |[x, ..]| x.prod_axis(0), |[x, ..]| x.norm(),
+        |[x, ..]| x.max_axis(0), |[x, ..]| x.min_axis(1), |[x, ..]| x.argmax(0), |[x, y, _]| x.matmul(y),
+        |[x, ..]| x.softmax(0), |[x, ..]| x.log_softmax(0), |[x, ..]| x.logsumexp(0),
+        |[x, y, _]| x.concat(0, &[y]), |[x, ..]| x.transpose().roll(0, 1), |[x, y, _]| x.pick(0, y.gt(0.0)),
+    ];
+
+    /// Each input lies between two of some awkward ends, and is often on one of them.
+    #[test]
+    fn no_value_of_an_op_or_of_two_in_turn_falls_outside_its_range() {
+        const ENDS: [f64; 9] =
+            [f64::NEG_INFINITY, -3.0, -1.0, -0.25, 0.0, 0.5, 1.0, 2.0, f64::INFINITY];
+        for case in 0..200 * OPS.len() {
+            let (t, mut rng) = (Tape::new(0), Key::of_seed(case as u64).stream(0, false));
+            let mut pick = |count: usize| rng.bits() as usize % count;
+            let mut x = [(); 3].map(|()| {
+                let first = pick(8);
+                let (low, high) =
+                    (ENDS[first], ENDS[(first + pick(5) + usize::from(first == 0)).min(8)]);
+                let (from, to) = (low.max(-5.0), high.min(5.0));
+                let values =
+                    (0..9).map(|_| from + (to - from) * pick(5) as f64 / 4.0).collect::<Vec<_>>();
+                t.input("x", Tensor::new(&[3, 3], values).unwrap()).within(low, high)
+            });
+            for op in [case % OPS.len(), pick(OPS.len())] {
+                let y = OPS[op](x);
+                let (range, values) = (y.known().interval, y.peek().unwrap());
+                for &value in values.as_slice().iter().filter(|value| value.is_finite()) {
+                    let slack = 1e-12 * value.abs();
+                    let is_inside = range.low.at - slack <= value && value <= range.high.at + slack;
+                    assert!(is_inside, "case {case}, op {op}: {value} in {range:?}");
+                    // Ordinary inputs give no underflow, so a 0 is a true one.
+                    assert!(
+                        value != 0.0 || range.holds_zero() || op != case % OPS.len(),
+                        "case {case}: {range:?}"
+                    );
+                }
+                if y.dims()[..] != [3, 3]
+                    || values.as_slice().iter().any(|value| !value.is_finite())
+                {
+                    break;
+                }
+                x[pick(2)] = y;
+            }
+        }
+    }
+}
