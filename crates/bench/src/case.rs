@@ -34,6 +34,10 @@ pub enum Workload {
     LearnedBaselines,
     /// The same chain, with baselines from a second chain that is drawn after it.
     LateBaselines,
+    /// One gradient of an (s, S) policy over `size` periods, with its boundary terms.
+    Reorder,
+    /// The same over 20 periods, for a batch of `size`.
+    ReorderRows,
 }
 
 impl Workload {
@@ -50,13 +54,15 @@ impl Workload {
     ];
 
     /// Those that a careless engine makes quadratic.
-    pub const GROWTH: [Self; 6] = [
+    pub const GROWTH: [Self; 8] = [
         Self::ScoreChain,
         Self::HessianVector,
         Self::Indexing,
         Self::Classes,
         Self::LearnedBaselines,
         Self::LateBaselines,
+        Self::Reorder,
+        Self::ReorderRows,
     ];
 
     pub fn name(self) -> &'static str {
@@ -75,6 +81,8 @@ impl Workload {
             Self::Classes => "classes",
             Self::LearnedBaselines => "learned-baselines",
             Self::LateBaselines => "late-baselines",
+            Self::Reorder => "reorder",
+            Self::ReorderRows => "reorder-rows",
         }
     }
 
@@ -91,6 +99,7 @@ impl Workload {
             Self::HessianVector => (20, 0),
             Self::Indexing => (1000, 0),
             Self::Classes | Self::LearnedBaselines | Self::LateBaselines => (400, 0),
+            Self::Reorder | Self::ReorderRows => (500, 0),
         };
         Case { workload: self, size, hidden }
     }

@@ -1,6 +1,7 @@
 //! Times stochgrad beside its release, PyTorch and JAX, and prints the tables of `docs/performance.md`.
 
 mod agree;
+mod barrier;
 mod case;
 mod images;
 mod install;
@@ -27,9 +28,9 @@ const USAGE: &str = "\
 Usage: cargo run --release -p stochgrad-bench -- [WORKLOAD...] [OPTIONS]
 
 Workloads: vae vae-mnist iwae sbn chain chain-many walk gamma
-Of growth: score-chain hessian-vector indexing classes learned-baselines late-baselines
+Of growth: score-chain hessian-vector indexing classes learned-baselines late-baselines reorder reorder-rows
 
-  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth
+  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth barrier
   --against A,B   the other sides [release,pytorch,jax]; `release` alone needs no Python
   --mnist FOLDER  the folder of train-images-idx3-ubyte.gz, without which vae-mnist is left out
   --python PATH   a Python that has the peers, instead of installing them under target/

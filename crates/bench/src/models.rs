@@ -100,6 +100,8 @@ pub fn graph(case: Case) -> Result<Model<f64>> {
             Box::new(move |t| learned_baselines(t, &names))
         }
         Workload::LateBaselines => Box::new(move |t| late_baselines(t, size)),
+        Workload::Reorder => Box::new(move |t| reorder(t, size, &[])),
+        Workload::ReorderRows => Box::new(move |t| reorder(t, 20, &[size])),
         _ => Box::new(move |t| chain(t, size)),
     })
 }
@@ -126,6 +128,17 @@ fn walk(t: &Tape, logit: f64) -> Result<()> {
 
 fn gamma(t: &Tape, shapes: &Tensor) -> Result<()> {
     t.cost(t.sample("z", Gamma::new(t.param("shape", shapes.clone()), 1.0)).square());
+    Ok(())
+}
+
+fn reorder(t: &Tape, periods: usize, rows: &[usize]) -> Result<()> {
+    let (low, high) = (t.param("s", 1.5), t.param("S", 5.0));
+    let mut stock = high;
+    for _ in 0..periods {
+        stock -= t.sample("demand", Gamma::new(2.0, 1.0).iid(rows));
+        t.cost((stock - 1.0).square() + 3.0 * stock.lt(low));
+        stock = stock.lt(low).select(high, stock);
+    }
     Ok(())
 }
 

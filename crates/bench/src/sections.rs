@@ -8,12 +8,12 @@ use crate::case::{Case, Form, Peer, Rival, Workload};
 use crate::install::target_folder;
 use crate::race::{Bench, Entry, Side};
 use crate::table::{Readings, figure, heading, row};
-use crate::{Fallible, machine};
+use crate::{Fallible, barrier, machine};
 
 type Section = fn(&mut Bench) -> Fallible<()>;
 
 /// In the order in which they run. `start` is first, since it needs processes that are cold.
-pub const SECTIONS: [(&str, Section); 9] = [
+pub const SECTIONS: [(&str, Section); 10] = [
     ("start", start),
     ("agree", agree),
     ("speed", speed),
@@ -23,6 +23,7 @@ pub const SECTIONS: [(&str, Section); 9] = [
     ("portable", portable),
     ("busy", busy),
     ("growth", growth),
+    ("barrier", barrier::section),
 ];
 
 fn label(case: Case, form: Form) -> String {
