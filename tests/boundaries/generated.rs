@@ -4,11 +4,10 @@
 //! engine: each jump is located by bisection, and the pieces between are integrated.
 
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
 
-use crate::common::flat;
+use crate::common::{flat, graph_runner};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Map {
@@ -307,20 +306,12 @@ impl Program {
 
 #[test]
 fn moving_thresholds_are_right_or_refused_and_the_monotone_are_answered() {
-    let cases = std::env::var("GRAPHS").map_or(150, |cases| cases.parse().unwrap());
-    let config = ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 60,
-        ..Default::default()
-    };
     let counts = std::cell::RefCell::new([[0; 2]; 2]);
     let run = |program: Program| {
         Ok(counts.borrow_mut()[usize::from(program.is_monotone())]
             [usize::from(program.is_answered()?)] += 1)
     };
-    TestRunner::new(config).run(&programs(), run).unwrap();
+    graph_runner(150).run(&programs(), run).unwrap();
     let [others, [refused, answered]] = counts.into_inner();
     println!(
         "monotone: {answered} answered, {refused} refused; others, refused and answered: {others:?}"

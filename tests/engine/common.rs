@@ -1,5 +1,6 @@
 //! Means and variances of estimates, exact or sampled, and comparisons with known answers.
 
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use stochgrad::ErrorKind;
 use stochgrad::prelude::*;
 use stochgrad_lab::Exact;
@@ -132,4 +133,17 @@ pub fn assert_refused_here<R>(result: Result<R>, kind: ErrorKind, words: &[&str]
 
 pub fn estimator_of(t: &Tape, site: &str) -> String {
     t.explain().unwrap().site(site).unwrap().estimator().to_owned()
+}
+
+/// A seeded runner of `usual` generated graphs, or as many as `GRAPHS` says.
+pub fn graph_runner(usual: u32) -> TestRunner {
+    let cases = std::env::var("GRAPHS").map_or(usual, |cases| cases.parse().unwrap());
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 60,
+        ..Default::default()
+    };
+    TestRunner::new(config)
 }

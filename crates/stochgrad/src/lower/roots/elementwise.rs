@@ -104,7 +104,7 @@ impl<'t> Search<'_, 't> {
         {
             self.through_factor((op, invert), y, (factor, &values), route.clone())?;
         }
-        route.cells.iter_mut().zip(&elements[input]).for_each(|(cell, &at)| cell.at = at);
+        route.move_to(&elements[input]);
         // Where a factor is 0, its own noise is of no account.
         for other in
             (0..x.len()).filter(|&other| other != input && Some(other) != factor).chain(factor)

@@ -93,6 +93,11 @@ impl Route<'_> {
         self.cells.iter().map(|cell| cell.at).collect()
     }
 
+    /// Takes each cell to one of these elements of the next node.
+    fn move_to<'e>(&mut self, elements: impl IntoIterator<Item = &'e usize>) {
+        self.cells.iter_mut().zip(elements).for_each(|(cell, &at)| cell.at = at);
+    }
+
     fn has_held_noise(&self) -> bool {
         self.cells.iter().any(|cell| cell.has_held_noise)
     }

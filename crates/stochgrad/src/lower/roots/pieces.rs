@@ -15,7 +15,7 @@ impl<'t> Search<'_, 't> {
         let condition = take(x[0], &elements[0]);
         [1, 2].into_iter().try_for_each(|side| {
             let mut route = route.clone();
-            route.cells.iter_mut().zip(&elements[side]).for_each(|(cell, &at)| cell.at = at);
+            route.move_to(&elements[side]);
             self.hold(
                 y,
                 x[side],
@@ -39,7 +39,7 @@ impl<'t> Search<'_, 't> {
         let has_rivals = x.iter().filter(|x| x.flags().has(Flags::CONTINUOUS)).count() > 1;
         x.iter().zip(elements).try_for_each(|(&x, elements)| {
             let mut route = route.clone();
-            route.cells.iter_mut().zip(elements).for_each(|(cell, at)| cell.at = at);
+            route.move_to(&elements);
             (self.pieces, route.may_rest) = (self.pieces + 1, true);
             route.cells.iter_mut().filter(|_| has_rivals).for_each(|cell| cell.piece = self.pieces);
             self.descend(x, route)
@@ -69,7 +69,7 @@ impl<'t> Search<'_, 't> {
         let places =
             lines.iter().enumerate().flat_map(|(place, line)| line.iter().map(move |_| place));
         let mut route = route.only(&places.collect::<Vec<_>>());
-        route.cells.iter_mut().zip(lines.iter().flatten()).for_each(|(cell, &at)| cell.at = at);
+        route.move_to(lines.iter().flatten());
         Ok(route)
     }
 
