@@ -5,6 +5,7 @@
 #![allow(clippy::unit_arg)]
 
 mod arrays;
+mod conv;
 mod elementwise;
 mod strategies;
 

@@ -2,6 +2,7 @@
 
 mod adam;
 mod arrange;
+pub mod conv;
 mod elementwise;
 mod isa;
 mod math;

@@ -22,6 +22,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod conv;
 mod layers;
 mod norm;
 mod optimizer;

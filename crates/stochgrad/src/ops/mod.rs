@@ -3,6 +3,7 @@
 mod arithmetic;
 mod compare;
 mod concat;
+mod conv;
 mod elementary;
 mod inverse;
 mod matmul;
