@@ -13,7 +13,7 @@ use crate::tape::Rule;
 /// The most replicates in a block.
 pub(super) const MOST_LANES: usize = 256;
 /// With fewer, running the replicates in turn is as fast.
-const FEWEST_LANES: usize = 16;
+pub(super) const FEWEST_LANES: usize = 8;
 /// The most elements in all the values of a block.
 const MOST_ELEMENTS: usize = 1 << 22;
 /// A larger value fills the vector registers by itself.

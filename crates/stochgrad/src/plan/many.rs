@@ -1,11 +1,13 @@
 //! Running a range of replicates, in lanes where that pays.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use stochgrad_tensor::{Float, Result};
 
 use super::Plan;
-use super::lanes::{self, MOST_LANES};
+use super::lanes::{self, FEWEST_LANES, MOST_LANES};
 use super::machine::Machine;
 use super::program::{Element, Program};
 use crate::graph::{Key, Value};
@@ -38,13 +40,14 @@ impl Replicates {
     }
 }
 
-/// A program, and its version in lanes once that is asked for.
+/// A program, and its versions in lanes once they are asked for.
 #[derive(Clone)]
 pub(super) struct Batcher {
     pub machine: Machine,
-    /// How many lanes suit the program, if any do.
+    /// The most lanes that suit the program, if any do.
     lanes: Option<usize>,
-    widened: Option<Machine>,
+    /// By the number of lanes, which is a power of two.
+    widened: BTreeMap<usize, Machine>,
     keys: Vec<Key>,
     outputs: Vec<Value>,
     block: Replicates,
@@ -108,8 +111,11 @@ impl<T: Float> Plan<T> {
         while self.replicate() < range.end {
             let first = self.replicate();
             let len = (range.end - first).min(lanes.unwrap_or(MOST_LANES) as u64) as usize;
-            let fills_lanes = lanes.filter(|lanes| len > lanes / 16);
-            if fills_lanes.map_or(Ok(false), |lanes| self.side_by_side(whole, lanes, len))? {
+            // The end of a long range keeps its lanes, to spare compiling the program again.
+            let wanted = lanes.map(|most| (range.end - range.start).min(most as u64) as usize);
+            let filled = wanted.map(usize::next_power_of_two);
+            let filled = filled.filter(|&lanes| lanes >= FEWEST_LANES && len > lanes / 16);
+            if filled.map_or(Ok(false), |lanes| self.side_by_side(whole, lanes, len))? {
                 visit(&self.batcher(whole).block);
                 continue;
             }
@@ -129,9 +135,9 @@ impl<T: Float> Plan<T> {
         let (state, first) = (&self.state, self.state.replicate);
         let Batcher { machine, widened, keys, outputs, block, .. } =
             if whole { &mut self.whole } else { &mut self.forward };
-        let widened = match widened {
-            Some(widened) => widened,
-            None => {
+        let widened = match widened.entry(lanes) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(widened) => {
                 let Program { instructions, outputs } = machine.program();
                 let count = outputs.len().min(1 + self.gradients.values.len());
                 let program = Program::pruned(instructions, &outputs[..count]);
