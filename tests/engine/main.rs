@@ -7,6 +7,7 @@ mod accepted;
 mod architecture;
 mod axes;
 mod common;
+mod constraints;
 mod credit;
 mod exact_answers;
 mod families;

@@ -64,7 +64,7 @@ pub use tape::{Axis, Controls, Handle, Operand, Params, Tape, Var, Weighting};
 pub mod prelude {
     pub use crate::dist::*;
     pub use crate::estimator::*;
-    pub use crate::nn::{Activation, Linear, Mlp, Optimizer, Schedule};
+    pub use crate::nn::{Activation, Constraint, Linear, Mlp, Optimizer, Schedule};
     pub use crate::{
         Controls, Error, Float, Gradients, Params, Plan, Result, Tape, Tensor, Var, Weighting,
     };

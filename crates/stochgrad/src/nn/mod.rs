@@ -1,4 +1,4 @@
-//! Layers and optimisers.
+//! Layers, constrained parameters and optimisers.
 //!
 //! A layer holds no weights. It declares named parameters on the tape, and an [`Optimizer`] keeps
 //! what it learns in that tape's [`params`](crate::Tape::params). So one tape serves a whole fit:
@@ -22,12 +22,14 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod constraint;
 mod conv;
 mod layers;
 mod norm;
 mod optimizer;
 mod schedule;
 
+pub use constraint::Constraint;
 pub use layers::{Activation, Linear, Mlp};
 pub use optimizer::{Optimizer, OptimizerState};
 pub use schedule::Schedule;

@@ -56,6 +56,74 @@ impl<T: Float> Params<T> {
         self.0.retain(|name, _| keep(name));
     }
 
+    /// The parameters named `network`, or `network.` and more, with `to` in place of `network`. It is
+    /// an error if there are none.
+    #[track_caller]
+    pub fn renamed(&self, network: &str, to: &str) -> Result<Self> {
+        let renamed = self.iter().filter_map(|(name, value)| {
+            let rest = name.strip_prefix(network)?;
+            (rest.is_empty() || rest.starts_with('.')).then(|| ([to, rest].concat(), value.clone()))
+        });
+        match renamed.collect::<Self>() {
+            none if none.is_empty() => self.get(network).map(|_| none),
+            renamed => Ok(renamed),
+        }
+    }
+
+    /// Moves each parameter that `other` names by a `share` of the way to its value there, so 1 copies
+    /// it. A name that is new here takes that value. On an error nothing has changed.
+    ///
+    /// ```
+    /// use stochgrad::prelude::*;
+    ///
+    /// let mut params: Params = Params::new().with("online.bias", 1.0).with("target.bias", 0.0);
+    /// params.blend(&params.renamed("online", "target")?, 0.25)?;
+    /// assert_eq!(params["target.bias"].item()?, 0.25);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn blend(&mut self, other: &Self, share: f64) -> Result<()> {
+        if !(0.0..=1.0).contains(&share) {
+            let message = format!("blend: share = {share}; expected from 0 to 1");
+            return Err(Error::new(ErrorKind::Domain, message));
+        }
+        self.combine(1.0 - share, other, share)?;
+        for (name, value) in &other.0 {
+            self.0.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        Ok(())
+    }
+
+    /// Adds `factor` times each of `other` to the parameter of its name, which must be here. On an error
+    /// nothing has changed.
+    #[track_caller]
+    pub fn add_scaled(&mut self, other: &Self, factor: f64) -> Result<()> {
+        for (name, _) in other.iter() {
+            self.get(name)?;
+        }
+        self.combine(1.0, other, factor)
+    }
+
+    /// `own x + others y`, for each name that both have. A weight of 0 hides even an infinite value.
+    #[track_caller]
+    fn combine(&mut self, own: f64, other: &Self, others: f64) -> Result<()> {
+        for (name, y) in other.iter() {
+            if let Some(x) = self.find(name).filter(|x| x.shape() != y.shape()) {
+                let (found, shape) = (y.shape(), x.shape());
+                let message = format!("the other `{name}` has shape {found:?}; expected {shape:?}");
+                return Err(Error::new(ErrorKind::Shape, message));
+            }
+        }
+        let times = |weight: f64, x: T| if weight == 0.0 { 0.0 } else { weight * x.to_f64() };
+        for (name, y) in other.iter() {
+            let x = self.get_mut(name).map(Tensor::as_mut_slice).unwrap_or_default();
+            for (x, &y) in x.iter_mut().zip(y.as_slice()) {
+                *x = T::from_f64(times(own, *x) + times(others, y));
+            }
+        }
+        Ok(())
+    }
+
     /// Each name with its value.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor<T>)> {
         self.0.iter().map(|(name, value)| (&**name, value))

@@ -143,6 +143,12 @@ impl<T: Float> Tape<T> {
         self.core.set_controls(controls);
     }
 
+    /// The line that an op here would blame: the caller's, or the one that [`on_line`](Self::on_line) set.
+    #[track_caller]
+    pub fn line(&self) -> Line {
+        self.core.line()
+    }
+
     /// Runs `body`, and blames `line` for all that it records or asks. It is for code that runs on behalf
     /// of a line elsewhere, such as one of a script.
     pub fn on_line<R>(&self, line: Line, body: impl FnOnce() -> R) -> R {
