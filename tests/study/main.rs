@@ -7,6 +7,7 @@ mod advice;
 mod files;
 mod models;
 mod running;
+mod snapshots;
 mod variances;
 
 use stochgrad_lab::{Comparison, Measurement};

@@ -15,20 +15,20 @@ pub(crate) fn about(path: &Path, problem: impl Display) -> Error {
 /// Writes a file beside its place and then moves it there, so that a failure keeps the old one.
 /// It makes the folders that are missing.
 #[track_caller]
-pub(crate) fn write(path: &Path, contents: &str) -> Result<()> {
-    match replace(path, contents) {
+pub(crate) fn write(path: &Path, contents: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
+    match replace(path, contents.as_ref()) {
         Ok(()) => Ok(()),
         Err(cause) => Err(about(path, format_args!("cannot write: {cause}"))),
     }
 }
 
-fn replace(path: &Path, contents: &str) -> std::io::Result<()> {
+fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
     // Opened as any new file is, since a temporary one would be private to its owner.
     let create = |path: &Path| std::fs::File::create_new(path);
     let mut file = tempfile::Builder::new().make_in(folder, create)?;
-    file.write_all(contents.as_bytes())?;
+    file.write_all(contents)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())

@@ -15,7 +15,7 @@ use stochgrad::{Error, ErrorKind, Result};
 const CHUNKS: u64 = 64;
 const LONGEST_CHUNK: u64 = 8192;
 
-/// Follows a check or a study from another thread, and can stop it. Its clones are the same handle.
+/// Follows a check, a study or a fit from another thread, and can stop it. Its clones are the same handle.
 ///
 /// ```
 /// use stochgrad::{ErrorKind, prelude::*};
@@ -43,6 +43,34 @@ impl Progress {
     /// A handle that follows nothing yet.
     pub fn new() -> Self {
         Self { counter: ProgressBar::hidden(), is_cancelled: Arc::default() }
+    }
+
+    /// A handle that also draws a bar on standard error, if that is a terminal.
+    pub fn on_terminal() -> Self {
+        Self { counter: terminal_bar(), ..Self::new() }
+    }
+
+    /// Starts to count a task of your own, which has `total` units of work.
+    pub fn begin(&self, task: &str, total: u64) {
+        self.counter.set_position(0);
+        self.counter.set_length(total);
+        self.counter.set_message(crate::text::printable(task));
+    }
+
+    /// Counts that many of the task's units as done. It is an error of kind [`ErrorKind::Cancelled`]
+    /// once the work is no longer wanted.
+    #[track_caller]
+    pub fn reach(&self, done: u64) -> Result<()> {
+        self.counter.set_position(done);
+        self.expect_wanted()
+    }
+
+    #[track_caller]
+    fn expect_wanted(&self) -> Result<()> {
+        if self.is_cancelled() {
+            return Err(Error::new(ErrorKind::Cancelled, "stopped by `Progress::cancel`"));
+        }
+        Ok(())
     }
 
     /// What is being sampled: `check`, or a variant's label. Each task counts from 0.
@@ -99,10 +127,8 @@ impl Runner {
     #[track_caller]
     pub fn expect_wanted(&self) -> Result<()> {
         match &self.0 {
-            Some(progress) if progress.is_cancelled() => {
-                Err(Error::new(ErrorKind::Cancelled, "stopped by `Progress::cancel`"))
-            }
-            _ => Ok(()),
+            Some(progress) => progress.expect_wanted(),
+            None => Ok(()),
         }
     }
 
@@ -146,11 +172,9 @@ impl Runner {
     }
 
     fn counter(&self, task: &str, length: u64) -> ProgressBar {
-        let counter = self.0.as_ref().map_or_else(terminal_bar, |own| own.counter.clone());
-        counter.set_position(0);
-        counter.set_length(length);
-        counter.set_message(crate::text::printable(task));
-        counter
+        let progress = self.0.clone().unwrap_or_else(Progress::on_terminal);
+        progress.begin(task, length);
+        progress.counter
     }
 }
 
