@@ -53,6 +53,7 @@ mod plan;
 pub mod inspect;
 
 pub use dist::Dist;
+pub use ops::Pair;
 pub use plan::{Plan, Replicates};
 pub use stochgrad_tensor::{
     Error, ErrorKind, Float, IntoTensor, Line, Result, Tensor, set_threads, threads,
@@ -64,7 +65,9 @@ pub use tape::{Axis, Controls, Handle, Operand, Params, Tape, Var, Weighting};
 pub mod prelude {
     pub use crate::dist::*;
     pub use crate::estimator::*;
-    pub use crate::nn::{Activation, Constraint, Linear, Mlp, Optimizer, Schedule};
+    pub use crate::nn::{
+        Activation, Constraint, Conv2d, ConvTranspose2d, Linear, Mlp, Optimizer, Schedule,
+    };
     pub use crate::{
         Controls, Error, Float, Gradients, Params, Plan, Result, Tape, Tensor, Var, Weighting,
     };

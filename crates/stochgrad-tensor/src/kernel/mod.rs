@@ -118,6 +118,10 @@ compiled! {
         into: &mut Tensor<T>, a: &Tensor<T>, b: &Tensor<T>, transpose_a: bool, transpose_b: bool
     ) -> Result<()>;
 
+    /// The `wanted` one of a convolution's three tensors, from the other two in their order.
+    fn conv::convolve(geometry: &conv::Geometry, wanted: conv::Role, given: [&Tensor<T>; 2])
+        -> Result<Tensor<T>>;
+
     /// One step of Adam, in one pass over four slices of one length.
     fn adam::adam(step: &AdamStep, weight: &mut [T], gradient: &[T], mean: &mut [T], square: &mut [T]);
 }

@@ -1,6 +1,7 @@
 //! Tensors and kernels, against their definitions.
 
 mod arrays;
+mod conv;
 mod math;
 mod memory;
 mod sparse;

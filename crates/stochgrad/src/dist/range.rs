@@ -143,6 +143,9 @@ pub(crate) fn range_of(
         (_, Some(Fan::Sum)) => Some(x[0].summed(size(inputs[0]) / size(id).max(1))),
         (_, Some(Fan::Running(axis))) => Some(x[0].summed(recording.shape(id)[axis])),
         (_, Some(Fan::Product)) => at_corners(Mul::OP, &x).map(|term| term.summed(size(inputs[0]))),
+        (_, Some(Fan::Window([fewest, most]))) => {
+            at_corners(Mul::OP, &x).map(|term| term.summed(fewest).hull(term.summed(most)))
+        }
         _ => None,
     };
     Known { interval: declared.interval.meet(derived.unwrap_or(Interval::ALL)), ..declared }

@@ -39,11 +39,16 @@ impl Linear {
             );
             return x.core.refuse(ErrorKind::Shape, message);
         }
-        let most = (self.inputs.max(1) as f64).sqrt().recip();
-        let initial = |rng: &mut Rng| most * (2.0 * rng.uniform() - 1.0);
+        let initial = uniform(self.inputs);
         let weight = x.param(&self.weight, &[self.outputs, self.inputs], initial);
         x.matmul_transposed(weight) + x.param(&self.bias, &[self.outputs], initial)
     }
+}
+
+/// Initial values, uniform within `±1/√fan`.
+pub(super) fn uniform(fan: usize) -> impl Fn(&mut Rng) -> f64 + Copy {
+    let most = (fan.max(1) as f64).sqrt().recip();
+    move |rng| most * (2.0 * rng.uniform() - 1.0)
 }
 
 /// The function between the layers of an [`Mlp`].

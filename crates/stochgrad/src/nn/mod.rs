@@ -30,6 +30,7 @@ mod optimizer;
 mod schedule;
 
 pub use constraint::Constraint;
+pub use conv::{Conv2d, ConvTranspose2d};
 pub use layers::{Activation, Linear, Mlp};
 pub use optimizer::{Optimizer, OptimizerState};
 pub use schedule::Schedule;

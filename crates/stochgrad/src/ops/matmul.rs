@@ -27,9 +27,6 @@ impl Op for Matmul {
         _: Var<'t>,
         g: Var<'t>,
     ) -> Result<Var<'t>> {
-        // A row of missing data is masked later, and its adjoint of 0 must silence it.
-        let has_missing = g.core.recording().has_missing();
-        let present = |x: Var<'t>| if has_missing { x.equals(x).select(x, 0.0) } else { x };
         let ([ta, tb], a, b) = (self.transposed, present(x[0]), present(x[1]));
         // One matrix that serves a whole batch gets its adjoint from one long product.
         let (rows, g_rows) = match input == 1 && !ta && b.rank() == 2 {
@@ -65,6 +62,12 @@ impl Op for Matmul {
     }
 }
 
+/// A factor with 0 for its missing data. That is masked later, and its adjoint of 0 must silence it.
+pub(super) fn present(x: Var<'_>) -> Var<'_> {
+    let has_missing = x.core.recording().has_missing();
+    if has_missing { x.equals(x).select(x, 0.0) } else { x }
+}
+
 fn as_matrix(x: Var<'_>) -> Var<'_> {
     match x.dims().split_last() {
         Some((&columns, rows)) => {
@@ -78,7 +81,7 @@ impl<T> Var<'_, T> {
     /// The matrix product over the last two axes; the others broadcast. As in NumPy, a vector on the
     /// left is a row, and on the right a column.
     ///
-    /// For speed it is the one op in which an adjoint of 0 does not silence an infinity or a NaN.
+    /// For speed, an adjoint of 0 does not silence an infinity or a NaN here, as it does in most ops.
     #[track_caller]
     pub fn matmul(self, other: Self) -> Self {
         self.plain().matmul_as(other.plain(), false).typed()

@@ -17,6 +17,8 @@ mod softmax;
 mod special;
 mod weighted_bound;
 
+pub use conv::Pair;
+
 // For the formulas of other ops, and for the peepholes of plans.
 pub(crate) use arithmetic::{Add, Mul, MulAdd, Sub, Times};
 pub(crate) use elementary::{Expm1, LogSigmoid, LogisticDensity, Tanh, TanhVjp};

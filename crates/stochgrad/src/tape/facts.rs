@@ -140,6 +140,8 @@ pub(crate) enum Fan {
     Running(usize),
     /// It sums their products with those of its other input.
     Product,
+    /// It sums only some of those products: from the first number of them to the second.
+    Window([usize; 2]),
     Largest,
     /// It gives the place of the largest along this axis.
     Winner(usize),

@@ -5,11 +5,11 @@
 
 use super::lanes::Lanes;
 use super::prefetch::{Prefetcher, prefetch};
-use super::product::{Matrix, Panel, Product, pack};
+use super::product::{Matrix, Panel, Product, pack, write_tile};
 use crate::Float;
 
 /// The rows of a full tile.
-pub(super) const ROWS: usize = 6;
+pub(in crate::kernel) const ROWS: usize = 6;
 
 /// Computes a product in tiles that are `W` vectors wide, at most 4.
 ///
@@ -92,23 +92,7 @@ unsafe fn tile<V: Lanes, const R: usize, const W: usize>(p: Product<V::T>) -> us
                 }
             }
         }
-        if p.columns == W * V::LEN {
-            for (i, row) in sums.iter().enumerate() {
-                for (w, &sum) in row.iter().enumerate() {
-                    let out = p.out.add(i * p.out_down + w * V::LEN);
-                    (if p.add { V::load(out).add(sum) } else { sum }).store(out);
-                }
-            }
-        } else {
-            let spilled = sums;
-            for (i, row) in spilled.iter().enumerate() {
-                for j in 0..p.columns {
-                    let (out, sum) =
-                        (p.out.add(i * p.out_down + j), *row.as_ptr().cast::<V::T>().add(j));
-                    *out = if p.add { *out + sum } else { sum };
-                }
-            }
-        }
+        write_tile(sums, |i| p.out.add(i * p.out_down), p.columns, p.add);
     }
     R
 }

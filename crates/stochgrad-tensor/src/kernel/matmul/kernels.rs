@@ -1,17 +1,21 @@
 //! The product's loops, compiled for each width and instruction set.
 
 use super::lanes::Lanes;
-use super::product::{MOST_STEP, Product};
+use super::listed::{self, Listed};
+use super::product::{self, MOST_STEP, Product};
 use super::{dense, sparse};
 use crate::Float;
 use crate::kernel::Isa;
 
-/// Both require a valid product, and that the machine has the instruction set.
+/// All require valid arguments, and that the machine has the instruction set.
 pub(in crate::kernel) struct Kernels<T> {
     pub dense: unsafe fn(Product<T>),
     /// As [`sparse::multiply`].
     pub sparse: unsafe fn(Product<T>, bool),
-    /// The width of a panel in each.
+    pub listed: unsafe fn(Listed<'_, T>),
+    /// As [`product::transpose`].
+    pub transpose: unsafe fn(*const T, usize, *mut T, usize, [usize; 2]),
+    /// The width of a panel.
     pub dense_columns: usize,
     pub sparse_columns: usize,
     /// The longest step that they allow.
@@ -21,23 +25,34 @@ pub(in crate::kernel) struct Kernels<T> {
 /// The kernels with dense tiles `$w` vectors wide, under the given target features.
 macro_rules! kernels {
     ($vector:ty, $w:literal $(, $features:literal)?) => {{
+        type T = <$vector as Lanes>::T;
         /// A dense panel fits in the first-level cache.
         const STEP: usize = match (32 << 10) / size_of::<[$vector; $w]>() {
             rows if rows < MOST_STEP => rows,
             _ => MOST_STEP,
         };
         $(#[target_feature(enable = $features)])?
-        unsafe fn dense(product: Product<<$vector as Lanes>::T>) {
+        unsafe fn dense(product: Product<T>) {
             // SAFETY: the caller vouches for the product and the instructions.
             unsafe { dense::multiply::<$vector, $w, STEP>(product) }
         }
         $(#[target_feature(enable = $features)])?
-        unsafe fn sparse(product: Product<<$vector as Lanes>::T>, transposed: bool) {
+        unsafe fn sparse(product: Product<T>, transposed: bool) {
             // SAFETY: likewise.
             unsafe { sparse::multiply::<$vector, STEP>(product, transposed) }
         }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn listed(product: Listed<'_, T>) {
+            // SAFETY: likewise.
+            unsafe { listed::multiply::<$vector, $w>(product) }
+        }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn transpose(from: *const T, down: usize, to: *mut T, to_down: usize, size: [usize; 2]) {
+            // SAFETY: likewise.
+            unsafe { product::transpose::<$vector>(from, down, to, to_down, size) }
+        }
         let [dense_columns, sparse_columns] = [$w, sparse::VECTORS].map(|w| w * <$vector>::LEN);
-        Kernels { dense, sparse, dense_columns, sparse_columns, most_step: STEP }
+        Kernels { dense, sparse, listed, transpose, dense_columns, sparse_columns, most_step: STEP }
     }};
 }
 

@@ -4,6 +4,7 @@
 mod dense;
 mod kernels;
 mod lanes;
+mod listed;
 mod prefetch;
 mod product;
 mod route;
@@ -11,8 +12,10 @@ mod sparse;
 
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use self::kernels::Element;
-use self::product::{Matrix, Product};
+pub(super) use self::dense::ROWS;
+pub(super) use self::kernels::{Element, Kernels};
+pub(super) use self::listed::Listed;
+pub(super) use self::product::{Matrix, Product};
 use self::route::{Cut, Route};
 use super::walk::Walk;
 use super::{Shape, broadcast_shapes, isa, scratch};

@@ -80,33 +80,89 @@ pub(super) unsafe fn pack<V: Lanes, const W: usize>(
         if columns < width {
             (0..depth * W).for_each(|i| V::splat(Float::ZERO).store(panel.add(i * V::LEN)));
         }
-        // Whole vectors or squares first; then, one by one, what lies right of them and below.
-        let (rows_done, columns_done);
-        if b.across == 1 {
-            (rows_done, columns_done) = (depth, columns - columns % V::LEN);
-            for k in 0..depth {
-                for j in (0..W).map(|w| w * V::LEN) {
-                    if j < columns_done {
-                        V::load(b.from(k, 0).first.add(j)).store(panel.add(k * width + j));
-                    }
-                }
-            }
-        } else {
-            (rows_done, columns_done) = (depth - depth % V::SQUARE, columns - columns % V::SQUARE);
-            for j in (0..columns_done).step_by(V::SQUARE) {
-                for k in (0..rows_done).step_by(V::SQUARE) {
-                    V::transpose(
-                        b.from(0, j).first.add(k),
-                        b.across,
-                        panel.add(k * width + j),
-                        width,
-                    );
+        if b.across != 1 {
+            return transpose::<V>(b.first, b.across, panel, width, [columns, depth]);
+        }
+        // Whole vectors first; then, one by one, what lies right of them.
+        let whole = columns - columns % V::LEN;
+        for k in 0..depth {
+            for j in (0..W).map(|w| w * V::LEN) {
+                if j < whole {
+                    V::load(b.from(k, 0).first.add(j)).store(panel.add(k * width + j));
                 }
             }
         }
-        for j in 0..columns {
-            for k in if j < columns_done { rows_done } else { 0 }..depth {
+        for j in whole..columns {
+            for k in 0..depth {
                 *panel.add(k * width + j) = *b.from(k, j).first;
+            }
+        }
+    }
+}
+
+/// Copies `rows` by `columns` of one matrix to `columns` by `rows` of another.
+///
+/// # Safety
+/// The first may be read, nothing else uses the second, and the machine has the instructions of `V`.
+#[inline(always)]
+pub(super) unsafe fn transpose<V: Lanes>(
+    from: *const V::T,
+    from_down: usize,
+    to: *mut V::T,
+    to_down: usize,
+    [rows, columns]: [usize; 2],
+) {
+    // Whole squares first; then, one by one, what lies right of them and below.
+    let [rows_done, columns_done] = [rows, columns].map(|n| n - n % V::SQUARE);
+    // SAFETY: `i` stays below `rows`, and `j` below `columns`.
+    unsafe {
+        for i in (0..rows_done).step_by(V::SQUARE) {
+            for j in (0..columns_done).step_by(V::SQUARE) {
+                V::transpose(
+                    from.add(i * from_down + j),
+                    from_down,
+                    to.add(j * to_down + i),
+                    to_down,
+                );
+            }
+        }
+        for j in columns_done..columns {
+            (0..rows_done).for_each(|i| *to.add(j * to_down + i) = *from.add(i * from_down + j));
+        }
+        for i in rows_done..rows {
+            (0..columns).for_each(|j| *to.add(j * to_down + i) = *from.add(i * from_down + j));
+        }
+    }
+}
+
+/// Writes or adds the first `columns` of each row `i` of `sums` to `out(i)`.
+///
+/// # Safety
+/// Nothing else uses those places, `columns` fit in a row, and the machine has the instructions of `V`.
+#[inline(always)]
+pub(super) unsafe fn write_tile<V: Lanes, const R: usize, const W: usize>(
+    sums: [[V; W]; R],
+    out: impl Fn(usize) -> *mut V::T,
+    columns: usize,
+    add: bool,
+) {
+    // SAFETY: the caller vouches for all of it.
+    unsafe {
+        if columns == W * V::LEN {
+            for (i, row) in sums.iter().enumerate() {
+                let out = out(i);
+                for (w, &sum) in row.iter().enumerate() {
+                    let out = out.add(w * V::LEN);
+                    (if add { V::load(out).add(sum) } else { sum }).store(out);
+                }
+            }
+        } else {
+            let spilled = sums;
+            for (i, row) in spilled.iter().enumerate() {
+                for j in 0..columns {
+                    let (out, sum) = (out(i).add(j), *row.as_ptr().cast::<V::T>().add(j));
+                    *out = if add { *out + sum } else { sum };
+                }
             }
         }
     }
