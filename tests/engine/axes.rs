@@ -15,6 +15,15 @@ fn length(x: Var<'_>, axis: usize) -> usize {
     x.shape().unwrap()[axis]
 }
 
+/// Square matrices, in which each element has its own row and column of `x`, or is constant.
+fn square(x: Var<'_>) -> Var<'_> {
+    x.pad(2, 0, 3, 0.5).slice(2, ..length(x, 1))
+}
+
+fn definite(x: Var<'_>) -> Var<'_> {
+    x.matmul_transposed(x) + (x.sum_axis(-1).square() + 1.0).diag_embed()
+}
+
 macro_rules! ops {
     ($($method:ident)*; $($name:literal => $formula:expr,)*) => {
         &[$((stringify!($method), |_, x| x.$method()),)* $(($name, $formula),)*]
@@ -23,7 +32,7 @@ macro_rules! ops {
 
 /// Every op, by every input, on a tensor of rank 3.
 pub const OPS: &[(&str, Formula)] = ops! {
-    square exp expm1 ln log1p ln_complement logit atanh sqrt sin cos tanh sigmoid softplus log_sigmoid erf lgamma
+    square exp expm1 ln log1p ln_complement logit atanh sqrt sin cos tanh sigmoid softplus log_sigmoid erf erfc lgamma
     digamma relu abs floor round sign sum mean prod norm transpose stop_gradient;
     "arithmetic" => |t, x| -(x + ramp(t, &[1])) * x / (x - 7.0),
     "broadcasting" => |t, x| x * ramp(t, &[2, 1, 1, 1]),
@@ -75,7 +84,36 @@ pub const OPS: &[(&str, Formula)] = ops! {
         let inner = ramp(t, &x.shape().unwrap());
         t.grad(left.matmul(inner).matmul(right) * x, &[inner]).unwrap()[0]
     },
+    "sort" => |_, x| x.sort(1),
+    "argsort" => |_, x| x.argsort(0),
+    "top_k" => |_, x| x.top_k(2, 1).0 + x.top_k(2, 1).1,
+    "pad" => |_, x| x.pad(1, 2, 1, 0.5),
+    "take_along_axis" => |_, x| x.take_along_axis(1, x.square().argsort(1)),
+    "scatter_add of" => |t, x| ramp(t, &[1, 2, 1]).scatter_add(1, t.constant([[[1.0]]]), x),
+    "scatter_add by" => |t, x| ramp(t, &[2, 1, 1]).scatter_add(0, x.gt(0.5), x),
+    "triangles" => |_, x| x.tril(0) - x.triu(1),
+    "diagonal" => |_, x| square(x).diagonal(),
+    "diag_embed" => |_, x| x.diag_embed(),
     "log_prob" => |_, x| Normal::new(x.tanh().gt(0.2), 1.0).log_prob(x),
+};
+
+/// Those that refuse some matrices.
+const SOLVES: &[(&str, Formula)] = ops! {
+    ;
+    "cholesky" => |_, x| definite(x).cholesky(),
+    "cholesky adjoint" => |t, x| {
+        let a = definite(ramp(t, &x.shape().unwrap()));
+        t.grad(a.cholesky() * square(x), &[a]).unwrap()[0]
+    },
+    "solves by" => |t, x| {
+        let (a, b) = (definite(x), ramp(t, &[2, 1, length(x, 1), 2]));
+        a.solve(b) + a.solve_lower(b) + a.solve_upper(b)
+    },
+    "solves of" => |t, x| {
+        let a = definite(ramp(t, &[length(x, 1), 2]));
+        a.solve(x) + a.cholesky_solve(x) + a.solve_upper(x)
+    },
+    "logdet" => |_, x| definite(x).logdet(),
 };
 
 /// The op's output on a site that is fixed at `x`, and the alignment that the engine infers.
@@ -99,7 +137,7 @@ proptest! {
     #[test]
     fn only_the_aligned_slice_moves(shape in [1..4usize, 1..4usize, 1..4usize], values in prop::array::uniform2(prop::array::uniform27(0.05..0.95)), slice in 0..6usize) {
         let before = Tensor::from_fn(&shape, |i| values[0][i]).unwrap();
-        for &(name, formula) in OPS {
+        for &(name, formula) in OPS.iter().chain(SOLVES) {
             let (y, axes) = run(formula, &before);
             for (site_axis, axis) in axes {
                 let slice = slice % shape[site_axis];

@@ -19,6 +19,9 @@ check_ops! {
     max_axis: with_axis() => |_, [x, k]| x.max_axis(axis(k));
     min_axis: with_axis() => |_, [x, k]| x.min_axis(axis(k));
     argmax: with_axis() => |_, [x, k]| x.argmax(axis(k)) * x.sum_axis(axis(k));
+    sort: with_axis() => |_, [x, k]| x.sort(axis(k));
+    argsort: with_axis() => |_, [x, k]| x.argsort(axis(k)) * x;
+    top_k: with_axis() => |_, [x, k]| { let (top, places) = x.top_k(axis(k), length(x, k).div_ceil(2)); top * (places + 1.0) };
 
     logsumexp: with_axis() => |_, [x, k]| x.logsumexp(axis(k));
     softmax: with_axis() => |_, [x, k]| x.softmax(axis(k));
@@ -27,10 +30,13 @@ check_ops! {
     log_mean_exp: with_axis() => |_, [x, k]| x.log_mean_exp(axis(k), Weighting::Plain);
 
     reshape: real() => |_, [x]| x.reshape(&[1, dims(x).iter().product()]);
+    view: real() => |_, [x]| x.view(&[1, -1]);
     broadcast: real() => |_, [a, b]| a.broadcast(&dims(a + b));
     permute: ranked(3..=3) => |_, [x]| x.permute(&[1, 2, 0]);
     transpose: ranked(2..=3) => |_, [x]| x.transpose();
     unsqueeze: with_axis() => |_, [x, k]| x.unsqueeze(axis(k));
+    squeeze: with_axis() => |_, [x, k]| x.slice(axis(k), ..1).squeeze(axis(k));
+    pad: with_axis() => |_, [x, k]| x.pad(axis(k), 1, 2, x.mean()) * x.pad(axis(k), 3, 0, 0.5);
     slice: with_axis() => |_, [x, k]| x.slice(axis(k), length(x, k) / 2..) * x.slice(axis(k), ..1);
     empty_slice: with_axis() => |_, [x, k]| x.slice(axis(k), ..0).sum() + x;
     at: ranked(1..=3) => |_, [x]| x.at(dims(x)[0] - 1);
@@ -43,6 +49,10 @@ check_ops! {
     pick: with_axis() => |_, [x, k]| x.pick(axis(k), indices(x, k, &dims(x.sum_axis(axis(k)))));
     pick_with_a_wider_index: with_axis() => |_, [x, k]| x.pick(axis(k), indices(x, k, &[&[2], &*dims(x.sum_axis(axis(k)))].concat()));
     pick_with_one_index: with_axis() => |_, [x, k]| x.pick(axis(k), indices(x, k, &[]));
+    take_along_axis: with_axis() => |_, [x, k]| x.take_along_axis(axis(k), indices(x, k, &dims(x.pad(axis(k), 0, 1, 0.0))));
+    scatter_add: with_axis() => |_, [x, k]| x.scatter_add(axis(k), indices(x, k, &dims(x)), x.sin());
+    scatter_add_with_one_index: with_axis() => |_, [x, k]| x.scatter_add(axis(k), indices(x, k, &vec![1; dims(x).len()]), x.sin());
+    scatter_add_of_one_value: with_axis() => |_, [x, k]| x.scatter_add(axis(k), indices(x, k, &dims(x)), x.mean());
 
     matmul: factors(true, true) => |_, [a, b]| a.matmul(b);
     matmul_of_transposes: factors(true, true) => |_, [a, b]| b.transpose().matmul(a.transpose());

@@ -39,6 +39,7 @@ check_ops! {
     atanh_of_tanh: real() => |_, [x]| x.tanh().atanh();
 
     erf: real() => |_, [x]| x.erf();
+    erfc: within([-3.0..6.0]) => |_, [x]| x.erfc();
     lgamma: within([0.05..20.0]) => |_, [x]| x.lgamma();
     lgamma_below_zero: within([-1.9..-1.1]) => |_, [x]| x.lgamma();
     digamma: within([0.1..20.0]) => |_, [x]| x.digamma();

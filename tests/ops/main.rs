@@ -7,6 +7,8 @@
 mod arrays;
 mod conv;
 mod elementwise;
+mod matrices;
+mod pytorch;
 mod strategies;
 
 use proptest::prelude::*;

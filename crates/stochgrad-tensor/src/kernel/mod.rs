@@ -5,6 +5,7 @@ mod arrange;
 pub mod conv;
 mod elementwise;
 mod isa;
+mod linalg;
 mod math;
 mod matmul;
 mod reduce;
@@ -13,6 +14,7 @@ mod walk;
 pub use self::adam::AdamStep;
 pub use self::elementwise::{BLOCK, Operand};
 pub use self::isa::{Isa, cap_isa, isa, vectorized};
+pub use self::linalg::{Form, Layout, System};
 pub use self::math::Math;
 pub use crate::pool::{PoolLease, release_spares};
 pub use crate::shape::{Shape, broadcast_shapes, elements, unravel};
@@ -121,6 +123,18 @@ compiled! {
     /// The `wanted` one of a convolution's three tensors, from the other two in their order.
     fn conv::convolve(geometry: &conv::Geometry, wanted: conv::Role, given: [&Tensor<T>; 2])
         -> Result<Tensor<T>>;
+
+    /// The lower Cholesky factor of each matrix, which must be symmetric and positive definite.
+    fn linalg::cholesky(a: &Tensor<T>, layout: Layout) -> Result<Tensor<T>>;
+
+    /// The adjoint of the input of [`cholesky`], from its value `l` and the adjoint `g` of that.
+    fn linalg::cholesky_adjoint(l: &Tensor<T>, g: &Tensor<T>, layout: Layout) -> Result<Tensor<T>>;
+
+    /// The matrices that solve a `system` with `a` on the left and `b` on the right. Leading axes broadcast.
+    fn linalg::solve(a: &Tensor<T>, b: &Tensor<T>, system: System, layout: Layout) -> Result<Tensor<T>>;
+
+    /// `ln |det|` of each matrix, which must not be singular.
+    fn linalg::logdet(a: &Tensor<T>) -> Result<Tensor<T>>;
 
     /// One step of Adam, in one pass over four slices of one length.
     fn adam::adam(step: &AdamStep, weight: &mut [T], gradient: &[T], mean: &mut [T], square: &mut [T]);

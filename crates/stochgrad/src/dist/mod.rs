@@ -14,7 +14,6 @@ mod moments;
 mod sample;
 mod site;
 mod transform;
-mod triangular;
 
 mod bernoulli;
 mod beta;

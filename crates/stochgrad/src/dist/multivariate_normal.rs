@@ -4,7 +4,6 @@ use super::Dist;
 use super::classes::count;
 use super::location_scale::LOC;
 use super::normal::LN_SQRT_TAU;
-use super::triangular::{log_determinant, lower, multiply, solve};
 use crate::graph::{Domain, Parameter};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -26,6 +25,30 @@ impl MultivariateNormal {
     ) -> Dist<'t, T> {
         Dist::new(&Self, &[loc.into(), cholesky.into()])
     }
+
+    /// [`new`](Self::new), with the [`cholesky`](Var::cholesky) factor of a covariance `matrix` of shape
+    /// `[.., n, n]`. A scalar `loc` serves every element.
+    #[track_caller]
+    pub fn covariance<'t, T>(loc: impl Into<Operand<'t, T>>, matrix: Var<'t, T>) -> Dist<'t, T> {
+        let loc = matrix.core.own(loc.into());
+        let loc = if loc.rank() == 0 { loc.broadcast(&[count(matrix.plain())]) } else { loc };
+        Self::new(loc.typed(), matrix.cholesky())
+    }
+}
+
+/// `L v`.
+fn multiply<'t>(l: Var<'t>, v: Var<'t>) -> Var<'t> {
+    (l.tril(0) * v.unsqueeze(-2)).sum_axis(-1)
+}
+
+/// `L⁻¹ v`.
+fn solve<'t>(l: Var<'t>, v: Var<'t>) -> Var<'t> {
+    l.solve_lower(v.unsqueeze(-1)).squeeze(-1)
+}
+
+/// `ln det L`.
+fn log_determinant(l: Var<'_>) -> Var<'_> {
+    l.diagonal().ln().sum_axis(-1)
 }
 
 fn half_square(v: Var<'_>) -> Var<'_> {
@@ -67,7 +90,7 @@ impl Distribution for MultivariateNormal {
     }
 
     fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
-        Some(lower(p[1]).square().sum_axis(-1))
+        Some(p[1].tril(0).square().sum_axis(-1))
     }
 
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
@@ -76,7 +99,7 @@ impl Distribution for MultivariateNormal {
 
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         other.downcast::<Self>()?;
-        let columns = solve(p[1].unsqueeze(-3), lower(q[1]).transpose());
+        let columns = p[1].solve_lower(q[1].tril(0)).transpose();
         let spread = (half_square(columns) - 0.5).sum_axis(-1) + log_determinant(p[1])
             - log_determinant(q[1]);
         Some(spread.nonnegative() + half_square(solve(p[1], q[0] - p[0])))

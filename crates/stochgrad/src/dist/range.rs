@@ -3,12 +3,15 @@
 //! Ranges start from supports and constants, and never from the present value of a parameter or an
 //! input, which a plan may change. They are found on demand, and the tape keeps them.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::Instance;
 use crate::graph::{Alias, Domain, End, Interval, Kind, NodeId};
 use crate::ops::{Mul, Pointwise};
-use crate::tape::{Fan, Known, PointwiseOp, Pole, Range, Recording, Rule, Support, Trend, Var};
+use crate::tape::{
+    Fan, Known, MatrixRole, PointwiseOp, Pole, Range, Recording, Rule, Support, Trend, Var,
+};
 
 impl<T> Var<'_, T> {
     /// The same value, which you declare to lie from `low` to `high` in every run. Each run checks
@@ -26,16 +29,28 @@ impl<T> Var<'_, T> {
     #[track_caller]
     pub fn within(self, low: f64, high: f64) -> Self {
         let x = self.plain().require("within", "value", Domain::Between(low, high));
-        let (known, declared) = (x.known(), x.alias(Alias::Identity));
-        let interval = known.interval.meet(Interval::closed(low, high));
-        if declared.id != NodeId::POISON {
-            self.core.note_range(declared.id, Known { interval, ..known });
-        }
-        declared.typed()
+        x.declared(x.known().meet(Known::between(Interval::closed(low, high)))).typed()
+    }
+
+    /// The same matrices, which you declare that no draw can make singular. The engine then sees no pole
+    /// in a [`solve`](Self::solve) or a [`logdet`](Self::logdet) of them. Nothing checks this.
+    #[track_caller]
+    pub fn assume_invertible(self) -> Self {
+        self.plain().declared(Known { is_invertible: true, ..self.plain().known() }).typed()
     }
 }
 
 impl<'t> Var<'t> {
+    /// The same value, of which this is `known`.
+    #[track_caller]
+    fn declared(self, known: Known) -> Self {
+        let declared = self.alias(Alias::Identity);
+        if declared.id != NodeId::POISON {
+            self.core.note_range(declared.id, known);
+        }
+        declared
+    }
+
     /// What holds for all its values.
     pub(crate) fn known(self) -> Known {
         let core = self.core;
@@ -81,7 +96,23 @@ impl Known {
     const NOTHING: Self = Self::between(Interval::ALL);
 
     pub const fn between(interval: Interval) -> Self {
-        Self { interval, is_whole: false }
+        Self { interval, is_whole: false, diagonal: interval, is_invertible: false }
+    }
+
+    /// The same, within the intervals of `other` too.
+    pub fn meet(self, other: Self) -> Self {
+        let interval = self.interval.meet(other.interval);
+        Self { interval, diagonal: self.diagonal.meet(other.diagonal), ..self }
+    }
+
+    fn of_numbers(numbers: impl Iterator<Item = f64>) -> Self {
+        let wider = |(low, high): (f64, f64), x: f64| (low.min(x), high.max(x));
+        let (low, high) = numbers.fold((f64::NAN, f64::NAN), wider);
+        if low <= high { Self::between(Interval::closed(low, high)) } else { Self::NOTHING }
+    }
+
+    fn on_diagonal(self) -> Self {
+        Self { interval: self.diagonal, ..self }
     }
 
     fn of_support(support: &Support<'_>) -> Self {
@@ -90,14 +121,12 @@ impl Known {
         let is_whole = support.kind.is_discrete();
         let interval =
             if is_whole { Interval::closed(low, high) } else { Interval::open(low, high) };
-        Self { interval, is_whole }
+        Self { is_whole, ..Self::between(interval) }
     }
 
     fn either(self, other: Self) -> Self {
-        Self {
-            interval: self.interval.hull(other.interval),
-            is_whole: self.is_whole && other.is_whole,
-        }
+        let is_whole = self.is_whole && other.is_whole;
+        Self { is_whole, ..Self::between(self.interval.hull(other.interval)) }
     }
 }
 
@@ -107,19 +136,68 @@ pub(crate) fn range_of(
     id: NodeId,
     known: impl Fn(NodeId) -> Known,
 ) -> Known {
+    if let Kind::Alias(_) | Kind::Shortcut(_) = recording.kind(id) {
+        return known(recording.inputs(id)[0]);
+    }
+    let role = recording.rule(id).and_then(|rule| rule.facts().matrix);
+    let all = match role {
+        Some(MatrixRole::Diagonal) => known(recording.inputs(id)[0]).on_diagonal(),
+        _ => of_elements(recording, id, &known),
+    };
+    let (interval, diagonal) = match *recording.shape(id) {
+        [.., 1, 1] => [of_diagonal(recording, id, 1, role, &known); 2].into(),
+        [.., m, n] if m == n => (all.interval, of_diagonal(recording, id, n, role, &known)),
+        _ => (all.interval, all.interval),
+    };
+    Known { interval, diagonal, is_whole: all.is_whole, is_invertible: false }
+}
+
+/// Where the diagonal lies, for a node of matrices with `n` rows and columns.
+fn of_diagonal(
+    recording: &Recording,
+    id: NodeId,
+    n: usize,
+    role: Option<MatrixRole>,
+    known: &dyn Fn(NodeId) -> Known,
+) -> Interval {
+    let (inputs, last_two) =
+        (recording.inputs(id), |node| recording.shape(node).len().checked_sub(2));
+    if recording.kind(id) == Kind::Constant {
+        let value = recording.value(id);
+        let places = (0..value.len() / n.max(1)).map(|row| row * n + row % n);
+        return Known::of_numbers(places.map(|place| value.get(place))).interval;
+    }
+    // An op that keeps both rows and columns apart makes its diagonal of that of its input.
+    let (mut shapes, mut mixed) = (Vec::new(), FxHashSet::default());
+    for (position, &input) in inputs.iter().enumerate().filter(|_| recording.rule(id).is_some()) {
+        let target = recording.axis_targets(id, position, &mut shapes);
+        let is_kept = |axis| target(axis).is_some() && target(axis) >= last_two(id);
+        if !last_two(input).is_some_and(|rows| is_kept(rows) && is_kept(rows + 1)) {
+            mixed.insert(input);
+        }
+    }
+    let source =
+        |input| if mixed.contains(&input) { known(input) } else { known(input).on_diagonal() };
+    match role {
+        Some(MatrixRole::Diagonal) => known(inputs[0]).diagonal,
+        Some(MatrixRole::DiagonalFrom(position)) => source(inputs[position]).interval,
+        // Each run checks that it is positive. But a square or an `abs` can touch 0 and never fail that check.
+        Some(MatrixRole::Factor) => match known(inputs[0]).diagonal.low {
+            End { at: 0.0, is_open: false } if !known(inputs[0]).is_invertible => {
+                Interval::closed(0.0, f64::INFINITY)
+            }
+            _ => Interval::open(0.0, f64::INFINITY),
+        },
+        _ => of_elements(recording, id, &source).interval,
+    }
+}
+
+/// The `interval` of a node, and whether it `is_whole`.
+fn of_elements(recording: &Recording, id: NodeId, known: &dyn Fn(NodeId) -> Known) -> Known {
     let inputs = recording.inputs(id);
     let Some(rule) = recording.rule(id) else {
         return match recording.kind(id) {
-            Kind::Alias(_) | Kind::Shortcut(_) => known(inputs[0]),
-            Kind::Constant => {
-                let wider = |(low, high): (f64, f64), x: f64| (low.min(x), high.max(x));
-                let (low, high) = recording.value(id).numbers().fold((f64::NAN, f64::NAN), wider);
-                if low <= high {
-                    Known::between(Interval::closed(low, high))
-                } else {
-                    Known::NOTHING
-                }
-            }
+            Kind::Constant => Known::of_numbers(recording.value(id).numbers()),
             _ => Known::NOTHING,
         };
     };
@@ -141,6 +219,9 @@ pub(crate) fn range_of(
         }
         (Rule::Pointwise(op), _) => elementwise(op, x),
         (_, Some(Fan::Sum)) => Some(x[0].summed(size(inputs[0]) / size(id).max(1))),
+        (_, Some(Fan::Bins(axis))) => {
+            Some(x[0].summed(recording.shape(inputs[0])[axis]).hull(Interval::closed(0.0, 0.0)))
+        }
         (_, Some(Fan::Running(axis))) => Some(x[0].summed(recording.shape(id)[axis])),
         (_, Some(Fan::Product)) => at_corners(Mul::OP, &x).map(|term| term.summed(size(inputs[0]))),
         (_, Some(Fan::Window([fewest, most]))) => {
@@ -195,7 +276,7 @@ fn at_corners(op: &PointwiseOp, x: &[Interval]) -> Option<Interval> {
 mod tests {
     use stochgrad_tensor::Tensor;
 
-    use crate::graph::Key;
+    use crate::graph::{Interval, Key};
     use crate::tape::{Tape, Var};
 
     type Function = for<'t> fn([Var<'t>; 3]) -> Var<'t>;
@@ -217,6 +298,11 @@ mod tests {
         |[x, ..]| x.max_axis(0), |[x, ..]| x.min_axis(1), |[x, ..]| x.argmax(0), |[x, y, _]| x.matmul(y),
         |[x, ..]| x.softmax(0), |[x, ..]| x.log_softmax(0), |[x, ..]| x.logsumexp(0),
         |[x, y, _]| x.concat(0, &[y]), |[x, ..]| x.transpose().roll(0, 1), |[x, y, _]| x.pick(0, y.gt(0.0)),
+        |[x, ..]| x.erfc(), |[x, ..]| x.sort(0), |[x, ..]| x.argsort(1), |[x, ..]| x.top_k(0, 3).0,
+        |[x, ..]| x.tril(0), |[x, ..]| x.tril(-1), |[x, ..]| x.triu(1), |[x, ..]| x.diagonal(),
+        |[x, ..]| x.at(0).diag_embed(), |[x, y, _]| x.scatter_add(0, y.gt(0.0), y), |[x, y, _]| x.stack(1, &[y, y]),
+        |[x, y, _]| x.tril(-1) + y.diagonal().diag_embed(), |[x, ..]| x.slice(0, 1..).pad(0, 0, 1, 7.0),
+        |[x, y, _]| x.tril(-1).stack(0, &[y.triu(1)]).sum_axis(0), |[x, ..]| x.tril(-1).roll(1, 1),
     ];
 
     /// Each input lies between two of some awkward ends, and is often on one of them.
@@ -239,6 +325,13 @@ mod tests {
             for op in [case % OPS.len(), pick(OPS.len())] {
                 let y = OPS[op](x);
                 let (range, values) = (y.known().interval, y.peek().unwrap());
+                if y.dims().ends_with(&[3, 3]) {
+                    let Interval { low, high } = y.known().diagonal;
+                    for value in y.diagonal().stored().numbers().filter(|value| value.is_finite()) {
+                        let slack = 1e-12 * value.abs();
+                        assert!(low.at - slack <= value && value <= high.at + slack, "case {case}");
+                    }
+                }
                 for &value in values.as_slice().iter().filter(|value| value.is_finite()) {
                     let slack = 1e-12 * value.abs();
                     let is_inside = range.low.at - slack <= value && value <= range.high.at + slack;

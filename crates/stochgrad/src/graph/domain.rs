@@ -121,11 +121,14 @@ impl Domain {
             Self::Simplex | Self::OneHot => row_at_fault(&|row| {
                 (row.iter().map(|x| x.to_f64()).sum::<f64>() - 1.0).abs() > 1e-4
             }),
-            Self::Cholesky => (0..x.len()).find(|&i| match (i / width % width).cmp(&(i % width)) {
-                std::cmp::Ordering::Less => x[i] != T::ZERO,
-                std::cmp::Ordering::Equal => x[i] <= T::ZERO,
-                std::cmp::Ordering::Greater => false,
-            }),
+            Self::Cholesky => {
+                let mut rows = x.chunks(width.max(1)).zip((0..width).cycle()).enumerate();
+                rows.find_map(|(index, (row, i))| {
+                    let is_at_fault =
+                        |&j: &usize| if j == i { row[j] <= T::ZERO } else { row[j] != T::ZERO };
+                    (i..width).find(is_at_fault).map(|j| index * width + j)
+                })
+            }
             _ => None,
         }
     }

@@ -65,6 +65,8 @@ pub(crate) enum Doubt {
     /// From the second order on: its input sits exactly on a kink.
     Kink,
     Pole,
+    /// A pole of a function of a matrix.
+    Singular,
     /// Plain backpropagation has let it through: a jump, a gate with no path, or what was read.
     Jump,
     Gate,

@@ -43,6 +43,7 @@ pub(crate) fn labels(recording: &Recording, lowering: &Lowering) -> Vec<Label> {
         labels.push(match doubt {
             Doubt::Kink => Label::new(LabelKind::Kink, op, line),
             Doubt::Pole => Label::new(LabelKind::Pole, op, line),
+            Doubt::Singular => Label::new(LabelKind::Singular, op, line),
             Doubt::Jump => {
                 Label::new(LabelKind::Backprop, Faults(recording).jump(node).into(), line)
             }

@@ -1,5 +1,6 @@
-//! Finds the divisors that a continuous draw may bring to 0. The tape takes `/` and `pow` for smooth, so
-//! it sees neither the pole of `1 / z` nor the jump of `z / |z|`.
+//! Finds the divisors that a continuous draw may bring to 0, and the matrices that it may make singular.
+//! The tape takes `/`, `pow` and `solve` for smooth, so it sees neither the pole of `1 / z` nor the jump
+//! of `z / |z|`.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stochgrad_tensor::Result;
@@ -8,17 +9,50 @@ use super::gates::find_reach;
 use crate::analysis::live_sources;
 use crate::dist::range_of;
 use crate::graph::{Doubt, Flags, Interval, Lowering, NodeId};
-use crate::tape::{Core, Known, Pole, Recording, Rule};
+use crate::tape::{Core, Known, MatrixRole, PointwiseOp, Pole, Recording, Rule, Var};
+
+/// An op with a pole that a continuous draw may reach.
+struct Suspect {
+    op: NodeId,
+    /// The input that the draw moves.
+    input: NodeId,
+    /// The node whose range can clear it.
+    watched: NodeId,
+    role: Option<MatrixRole>,
+}
+
+impl Suspect {
+    fn new(core: &Core, op: NodeId, order: usize) -> Option<Self> {
+        let (x, rule) = (core.var(op).inputs(), core.recording().rule(op)?);
+        let (input, role) = match rule {
+            Rule::Pointwise(rule) => (singular_input(rule, &x, order)?, None),
+            Rule::General(rule) => (x[0], rule.facts().matrix),
+        };
+        // A factor is the `sqrt` of a matrix, so only its slope has a pole.
+        let is_root = role == Some(MatrixRole::Factor);
+        let is_moved = input.flags().has(Flags::LIVE) && input.flags().has(Flags::CONTINUOUS);
+        let (input, watched) = (input.id, if is_root { op } else { input.id });
+        (is_moved && (order > 1 || !is_root)).then_some(Self { op, input, watched, role })
+    }
+
+    fn may_be_singular(&self, watched: Known) -> bool {
+        match self.role {
+            None => watched.interval.holds_zero(),
+            Some(MatrixRole::Inverse) => !watched.is_invertible,
+            Some(_) => !watched.is_invertible && watched.diagonal.holds_zero(),
+        }
+    }
+}
 
 pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
     if core.recording().model().poles.is_empty() {
         return Ok(());
     }
     let (poles, end) = (core.recording().model().poles.clone(), core.recording().model_end());
-    let bases = poles.into_iter().filter(|&op| op < end);
+    let ops = poles.into_iter().filter(|&op| op < end);
     let mut suspects: Vec<_> =
-        bases.filter_map(|op| Some((op, singular_input(core, op, lowering.order)?))).collect();
-    suspects.retain(|&(_, base)| core.var(base).known().interval.holds_zero());
+        ops.filter_map(|op| Suspect::new(core, op, lowering.order)).collect();
+    suspects.retain(|suspect| suspect.may_be_singular(core.var(suspect.watched).known()));
     if suspects.is_empty() {
         return Ok(());
     }
@@ -27,24 +61,21 @@ pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
     let sources = live_sources(&recording, |site| {
         resolution.decisions.get(site.index()).is_some_and(|decision| decision.open)
     });
-    let ranges = by_draws_alone(&recording, suspects.iter().map(|&(_, base)| base));
+    let ranges = by_draws_alone(&recording, suspects.iter().map(|suspect| suspect.watched));
     let mut lines = FxHashSet::default();
-    for (op, base) in suspects {
-        let is_pole = sources.of(base).is_some() && ranges[&base].interval.holds_zero();
+    for suspect @ &Suspect { op, input, watched, role } in &suspects {
+        let is_pole = sources.of(input).is_some() && suspect.may_be_singular(ranges[&watched]);
         if is_pole && resolution.reach(op).matters() && lines.insert(recording.line(op)) {
-            lowering.doubts.push((Doubt::Pole, op));
+            lowering.doubts.push((if role.is_some() { Doubt::Singular } else { Doubt::Pole }, op));
         }
     }
     Ok(())
 }
 
-/// The input at whose 0 the op, or one of its derivatives before this `order`, is infinite, if that
-/// input is live and a continuous draw moves it.
-fn singular_input(core: &Core, op: NodeId, order: usize) -> Option<NodeId> {
-    let (x, rule) = (core.var(op).inputs(), core.recording().rule(op));
-    let Some(Rule::Pointwise(rule)) = rule else { return None };
-    let base = match rule.pole? {
-        Pole::Divisor => x[1],
+/// The input at whose 0 an elementwise op, or one of its derivatives before this `order`, is infinite.
+fn singular_input<'t>(rule: &PointwiseOp, x: &[Var<'t>], order: usize) -> Option<Var<'t>> {
+    match rule.pole? {
+        Pole::Divisor => Some(x[1]),
         Pole::Base(power) => {
             let Interval { low, high } =
                 power.map_or_else(|| x[1].known().interval, |p| Interval::closed(p, p));
@@ -53,10 +84,9 @@ fn singular_input(core: &Core, op: NodeId, order: usize) -> Option<NodeId> {
             // An exponent that is a parameter is the user's business, as a parameter's 0 is.
             let is_unknown = is_fixed && low.at == f64::NEG_INFINITY && high.at > 0.0;
             let least = if order == 1 { 0.0 } else { order as f64 };
-            (low.at < least && !is_polynomial && !is_unknown).then_some(x[0])?
+            (low.at < least && !is_polynomial && !is_unknown).then_some(x[0])
         }
-    };
-    (base.flags().has(Flags::LIVE) && base.flags().has(Flags::CONTINUOUS)).then_some(base.id)
+    }
 }
 
 /// The ranges beneath the `bases` if whatever no continuous draw moves, and may be 0, is taken for
@@ -73,15 +103,20 @@ fn by_draws_alone(
     let mut ranges = FxHashMap::<NodeId, Known>::default();
     for id in nodes.into_iter().rev() {
         let anything = Known::between(Interval::ALL);
-        let sure = recording.known_range(id).unwrap_or(anything).interval;
-        let interval = if is_continuous(id) && !recording.inputs(id).is_empty() {
-            range_of(recording, id, |input| *ranges.get(&input).unwrap_or(&anything)).interval
-        } else if sure.holds_zero() && sure.high.at > 0.0 && recording.literal(id).is_none() {
-            Interval::open(0.0, f64::INFINITY)
-        } else {
-            sure
+        let sure = recording.known_range(id).unwrap_or(anything);
+        let assumed = |sure: Interval| {
+            let may_be_positive = sure.holds_zero() && sure.high.at > 0.0;
+            match may_be_positive && recording.literal(id).is_none() {
+                true => Interval::open(0.0, f64::INFINITY),
+                false => sure,
+            }
         };
-        ranges.insert(id, Known::between(sure.meet(interval)));
+        let own = if is_continuous(id) && !recording.inputs(id).is_empty() {
+            range_of(recording, id, |input| *ranges.get(&input).unwrap_or(&anything))
+        } else {
+            Known { interval: assumed(sure.interval), diagonal: assumed(sure.diagonal), ..sure }
+        };
+        ranges.insert(id, sure.meet(own));
     }
     ranges
 }

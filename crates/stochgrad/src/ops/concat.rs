@@ -4,7 +4,7 @@ use stochgrad_tensor::{ErrorKind, Float, Result, Tensor, kernel};
 
 use super::shape::linear;
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Facts, Fan, Op, Range, Tape, Var};
+use crate::tape::{Axis, Facts, Fan, Op, Operand, Range, Tape, Var};
 
 /// Part `i` runs from `starts[i]` to `starts[i + 1]`.
 struct Concat {
@@ -38,7 +38,7 @@ impl Op for Concat {
     }
 }
 
-impl<T> Var<'_, T> {
+impl<'t, T> Var<'t, T> {
     /// Joins `self` and then `others` along an axis that they have.
     #[track_caller]
     pub fn concat(self, axis: impl Axis, others: &[Self]) -> Self {
@@ -53,6 +53,27 @@ impl<T> Var<'_, T> {
         self.core.on_line(self.core.line(), || {
             let others: Vec<_> = others.iter().map(|other| other.unsqueeze(axis)).collect();
             self.unsqueeze(axis).concat(axis, &others)
+        })
+    }
+
+    /// Lengthens `axis` by so many copies of `value` `before` the elements, and so many `after` them.
+    #[track_caller]
+    pub fn pad(
+        self,
+        axis: impl Axis,
+        before: usize,
+        after: usize,
+        value: impl Into<Operand<'t, T>>,
+    ) -> Self {
+        let value = value.into();
+        self.with_axis("pad", axis.signed(), |x, axis| {
+            let (mut shape, value) = (x.dims(), x.core.own(value));
+            let [before, after] = [before, after].map(|length| {
+                shape[axis] = length;
+                (length > 0).then(|| value.broadcast(&shape))
+            });
+            let parts: Vec<_> = before.into_iter().chain([x]).chain(after).collect();
+            concat(parts[0], &parts[1..], axis)
         })
     }
 

@@ -68,7 +68,7 @@ pub(super) fn present(x: Var<'_>) -> Var<'_> {
     if has_missing { x.equals(x).select(x, 0.0) } else { x }
 }
 
-fn as_matrix(x: Var<'_>) -> Var<'_> {
+pub(super) fn as_matrix(x: Var<'_>) -> Var<'_> {
     match x.dims().split_last() {
         Some((&columns, rows)) => {
             x.reshape(&[rows.iter().fold(1, |n: usize, &m| n.saturating_mul(m)), columns])
@@ -112,13 +112,12 @@ impl<'t> Var<'t> {
         let a = if left.len() == 1 { self.unsqueeze(0) } else { self };
         let b = if right.len() == 1 { other.unsqueeze(1) } else { other };
         let c = a.product(b, [false, transposed && right.len() > 1]);
-        let rank = c.rank();
-        let c = if right.len() == 1 { c.squeeze(rank.wrapping_sub(1)) } else { c };
-        if left.len() == 1 { c.squeeze(rank.wrapping_sub(2)) } else { c }
+        let c = if left.len() == 1 { c.squeeze(-2) } else { c };
+        if right.len() == 1 { c.squeeze(-1) } else { c }
     }
 
     #[track_caller]
-    fn product(self, other: Self, transposed: [bool; 2]) -> Self {
+    pub(super) fn product(self, other: Self, transposed: [bool; 2]) -> Self {
         self.apply(Matmul { transposed }, &[other])
     }
 }

@@ -118,6 +118,12 @@ impl<T> Var<'_, T> {
         reshape(self.plain(), shape).typed()
     }
 
+    /// [`reshape`](Self::reshape), where one length may be -1, and is then inferred: `x.view(&[-1, 3])`.
+    #[track_caller]
+    pub fn view(self, shape: &[isize]) -> Self {
+        view(self.plain(), shape).typed()
+    }
+
     /// Repeats the elements to fill `shape`, by NumPy's rules.
     #[track_caller]
     pub fn broadcast(self, shape: &[usize]) -> Self {
@@ -154,14 +160,15 @@ impl<T> Var<'_, T> {
         self.reshape(&dims)
     }
 
+    /// Drops `axis`, which must have length 1.
+    #[track_caller]
+    pub fn squeeze(self, axis: impl Axis) -> Self {
+        self.with_axis("squeeze", axis.signed(), squeeze)
+    }
+
     /// Zeros in the same shape.
     pub(crate) fn zeros(self) -> Self {
         self.core.number(0.0).broadcast(&self.dims()).typed()
-    }
-
-    /// Drops `axis`, which has length 1.
-    pub(crate) fn squeeze(self, axis: usize) -> Self {
-        self.reshape(&without(&self.dims(), axis))
     }
 }
 
@@ -172,6 +179,33 @@ pub(super) fn without(shape: &[usize], axis: usize) -> Shape {
 #[track_caller]
 fn reshape<'t>(x: Var<'t>, shape: &[usize]) -> Var<'t> {
     if *x.dims() == *shape { x } else { x.apply(Reshape(shape.into()), &[]) }
+}
+
+#[track_caller]
+fn view<'t>(x: Var<'t>, shape: &[isize]) -> Var<'t> {
+    let (len, given) = (x.stored().len(), || shape.iter().filter_map(|&n| usize::try_from(n).ok()));
+    let (known, unknowns) = (given().fold(1, usize::saturating_mul), shape.len() - given().count());
+    let expected = match unknowns {
+        _ if unknowns > 1 || shape.iter().any(|&n| n < -1) => "no negative length but a single -1",
+        0 if known != len => "as many elements",
+        1 if known == 0 => "no 0 beside the -1, which could then be any length",
+        1 if len % known != 0 => "lengths whose product divides the number of elements",
+        _ => {
+            let length = |&n: &isize| usize::try_from(n).unwrap_or_else(|_| len / known);
+            return reshape(x, &shape.iter().map(length).collect::<Shape>());
+        }
+    };
+    let message = format!("view: shape {:?} as {shape:?}; expected {expected}", x.dims());
+    x.core.refuse(ErrorKind::Shape, message)
+}
+
+fn squeeze(x: Var<'_>, axis: usize) -> Var<'_> {
+    let shape = x.dims();
+    if shape[axis] != 1 {
+        let message = format!("squeeze: axis {axis} of shape {shape:?}; expected one of length 1");
+        return x.core.refuse(ErrorKind::Shape, message);
+    }
+    x.reshape(&without(&shape, axis))
 }
 
 #[track_caller]

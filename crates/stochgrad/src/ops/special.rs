@@ -30,6 +30,23 @@ pointwise! {
 }
 
 pointwise! {
+    /// `1 - erf(x)`, with all its digits where that is small.
+    pub fn erfc(x: Smooth) as Erfc {
+        const RANGE: Range = Range::Inside(0.0, 2.0);
+        const TREND: Trend = Trend::Strict(|_, _, y| y.inverse_erfc());
+        const NANOS: f32 = 15.0;
+    }
+    value = x.map(special::erfc);
+    slopes(_) = [(-x.square()).exp() * -FRAC_2_SQRT_PI];
+}
+
+pointwise! {
+    fn inverse_erfc(y: Smooth) as InverseErfc { const NANOS: f32 = 30.0; }
+    value = y.map(|y| -special::normal_inverse_cdf(y / 2.0) * FRAC_1_SQRT_2);
+    slopes(x) = [x.square().exp() * (-1.0 / FRAC_2_SQRT_PI)];
+}
+
+pointwise! {
     /// `ln |Γ(x)|`.
     pub fn lgamma(x: Smooth) as Lgamma { const NANOS: f32 = 25.0; }
     value = x.map(special::lgamma);

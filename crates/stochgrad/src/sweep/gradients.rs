@@ -154,6 +154,8 @@ pub enum LabelKind {
     /// [`Controls::plain_backprop`](crate::Controls::plain_backprop) let a jump, a read or a draw with no
     /// path through.
     Backprop,
+    /// A continuous draw may make a matrix singular, where a solve or a log-determinant has a pole.
+    Singular,
 }
 
 /// External gradients are equal if their numbers are, wherever they were made.
@@ -214,6 +216,13 @@ impl fmt::Display for Label {
                 "a draw may bring the divisor or the base of `{name}` to 0, where the gradient misses a pole, a jump \
                  or a kink. Write `sign` or `abs` if that is what is meant; keep it from 0, as with `softplus` or \
                  `exp`; or declare with `within` that it stays clear"
+            ),
+            LabelKind::Singular => write!(
+                f,
+                "a draw may make the matrix of `{name}` singular, where the gradient misses a pole. Take a positive \
+                 definite matrix through `cholesky`, with a positive number on its diagonal; build a triangular one \
+                 as `a.tril(-1) + d.exp().diag_embed()`, for `solve_lower`; or declare with `assume_invertible` that \
+                 it stays clear"
             ),
             LabelKind::Edge => write!(
                 f,

@@ -20,6 +20,7 @@ pub struct Facts {
     /// It is an importance-weighted bound along this axis.
     pub(crate) weighting: Option<(usize, Weighting)>,
     pub(crate) fan: Option<Fan>,
+    pub(crate) matrix: Option<MatrixRole>,
 }
 
 impl Facts {
@@ -34,6 +35,7 @@ impl Facts {
             part,
             weighting,
             fan,
+            matrix: None,
         }
     }
 
@@ -97,6 +99,10 @@ pub(crate) struct Known {
     pub interval: Interval,
     /// It is a copy of a discrete draw, or of a relaxed stand-in for one.
     pub is_whole: bool,
+    /// Where the elements `[.., i, i]` lie, if it holds square matrices. Otherwise all its `interval`.
+    pub diagonal: Interval,
+    /// The user has declared that no draw makes its matrices singular.
+    pub is_invertible: bool,
 }
 
 /// The value of this input, beside the others, at which an op takes a given value. It is NaN or
@@ -142,6 +148,8 @@ pub(crate) enum Fan {
     Product,
     /// It sums only some of those products: from the first number of them to the second.
     Window([usize; 2]),
+    /// It sums some of those along this axis, or none.
+    Bins(usize),
     Largest,
     /// It gives the place of the largest along this axis.
     Winner(usize),
@@ -149,6 +157,21 @@ pub(crate) enum Fan {
     Reshape,
     /// It puts its inputs end to end along this axis.
     Join(usize),
+}
+
+/// What an op does with matrices, as far as ranges and poles need to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MatrixRole {
+    /// It copies the diagonal of its input.
+    Diagonal,
+    /// Its diagonal is copied from this input alone.
+    DiagonalFrom(usize),
+    /// It is the Cholesky factor of its input.
+    Factor,
+    /// It has a pole where its first input has a 0 on the diagonal.
+    TriangularInverse,
+    /// It has a pole where its first input is singular.
+    Inverse,
 }
 
 /// An inverse of the value of an op, from its first input.

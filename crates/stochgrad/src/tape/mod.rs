@@ -31,7 +31,9 @@ pub use var::{Axis, Operand, Var};
 pub(crate) use self::core::{Author, Core, Scope};
 pub(crate) use distribution::{Family, PathOrder, Transforms};
 pub(crate) use estimator::{Averaging, Chosen, Stage, Users};
-pub(crate) use facts::{Fan, Inverse, Invert, Known, Linearity, Margins, Part, Pole, Trend, Undo};
+pub(crate) use facts::{
+    Fan, Inverse, Invert, Known, Linearity, Margins, MatrixRole, Part, Pole, Trend, Undo,
+};
 pub(crate) use model::{Cost, GivenBaseline, Inner, SiteRecord};
 pub(crate) use op::Rule;
 pub(crate) use pointwise::{Kernel, Kernels, MOST_INPUTS, PointwiseOp, Scalars};
