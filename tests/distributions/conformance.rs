@@ -55,6 +55,10 @@ macro_rules! conforms {
     )*};
 }
 
+fn constant<'t, T: Float>(beside: Var<'t, T>, values: &[f64]) -> Var<'t, T> {
+    beside.constant(Tensor::from(values.to_vec()).cast::<T>())
+}
+
 const CHOLESKY: [[f64; 3]; 3] = [[1.5, 0.0, 0.0], [-0.8, 0.6, 0.0], [0.3, 0.5, 2.0]];
 
 conforms! {
@@ -96,6 +100,36 @@ conforms! {
     negative_binomial_by_probs: |p| NegativeBinomial::probs(p[0], p[1]), (2.5, 0.3);
     relaxed_bernoulli: |p| RelaxedBernoulli::logits(p[0], p[1]), (0.7, 0.5), (0.05, -4.0), (100.0, 20.0);
     relaxed_categorical: |p| RelaxedCategorical::logits(p[0], p[1]), (0.7, [0.3, -1.0, 1.0]), (0.05, [0.0, 0.0, 0.0]), (2.0, [0.0, 9.0]);
+    half_normal: |p| HalfNormal::new(p[0]), (1.3), (1e-10), (1e9);
+    half_cauchy: |p| HalfCauchy::new(p[0]), (1.3), (1e-10), (1e9);
+    binomial_of_a_count_on_the_tape: |p| Binomial::from_logits(constant(p[0], &[3.0, 4.0]).sum(), p[0]), (0.3), (-20.0);
+    multinomial: |p| Multinomial::logits(6.0, p[0]), ([0.3, -1.0, 1.0]), ([-INF, 0.0, -INF, 1.0, 0.5]), ([0.0, -120.0]), ([2.0]);
+    large_multinomial: |p| Multinomial::logits(1e6, p[0]), ([-11.0, 0.0, -12.0]);
+    multinomial_by_probs: |p| Multinomial::probs(3.0, p[0]), ([0.2, 0.5, 0.3]);
+    plackett_luce: |p| PlackettLuce::logits(3, p[0]), ([0.3, -1.0, 1.0, 0.0, 0.5]), ([0.3, -1.0, 1.0]), ([-INF, 0.0, 900.0, -INF, 1.0, 0.5]);
+    plackett_luce_by_probs: |p| PlackettLuce::probs(1, p[0]), ([0.2, 0.5, 0.3]);
+    subsample: |p| Subsample::new(6, 3).iid(&p[0].shape().unwrap()), (0.0);
+    permutation: |p| Subsample::new(4, 4).iid(&p[0].shape().unwrap()), (0.0);
+    mixture: |p| Mixture::logits(p[0], Laplace::new(p[1], p[2])), ([0.3, -0.5], [-1.0, 1.5], [0.5, 1.0]), ([0.0, -INF, 1.0], [0.0, 9.0, 0.0], [1e-2, 1.0, 1e2]);
+    mixture_with_a_link: |p| Mixture::probs(p[0], Gamma::new(p[1], 1.0)), ([0.3, 0.7], [0.8, 9.0]), ([0.5, 0.5], [1e-3, 2.0]);
+    mixture_of_many: |p| Mixture::logits(p[0], Beta::new(p[1], 2.0)), ([0.0; 9], [1e-3, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    mixture_of_counts: |p| Mixture::logits(p[0], Poisson::new(p[1])), ([0.3, -0.5], [2.0, 40.0]);
+    mixture_of_unequal_binomials: |p| Mixture::logits(p[0], Binomial::new(constant(p[0], &[3.0, 8.0]), p[1])), ([0.3, -0.5], [0.7, 0.4]);
+    mixture_of_transforms: |p| Mixture::logits(p[0], Normal::new(p[1], 1.0).affine(0.0, -0.5).exp()).affine(1.0, 2.0), ([0.3, -0.5], [-1.0, 1.5]);
+    mixture_of_angles: |p| Mixture::logits(p[0], VonMises::new(p[1], p[2])), ([0.3, -0.5], [3.0, -7.0], [2.0, 0.5]);
+    mixture_of_simplices: |p| Mixture::logits(p[0], Dirichlet::new(p[1])), ([0.3, -0.5], [[0.6, 1.5, 3.0], [5.0, 1.0, 2.0]]);
+    mixture_of_one_hot_vectors: |p| Mixture::logits(p[0], OneHotCategorical::logits(p[1])), ([0.3, -0.5], [[0.6, 1.5, 0.0], [2.0, -1.0, 0.0]]);
+    mixture_of_joint_draws: |p| Mixture::logits(p[0], Normal::new(p[1], 0.7).joint()), ([0.3, -0.5], [[0.0, 1.0, 2.0], [1.0, -1.0, 0.0]]);
+    mixture_of_mixtures: |p| Mixture::logits(p[0], Mixture::logits(p[1], Normal::new(p[2], 1.0))), ([0.3, -0.5], [[0.0, 1.0], [1.0, -1.0]], [[-3.0, 0.0], [1.0, 4.0]]);
+    joint_draws: |p| Gamma::new(p[0], p[1]).joint(), ([0.7, 3.0], [1.0, 2.0]);
+    joint_coins: |p| Bernoulli::logits(p[0]).joint(), ([0.7, -1.0, 0.0]);
+    zero_inflated: |p| ZeroInflated::logits(p[0], Poisson::new(p[1])), (-0.5, 3.0), (-INF, 0.5), (5.0, 1e3);
+    zero_inflated_by_probs: |p| ZeroInflated::probs(p[0], NegativeBinomial::logits(p[1], -0.5)), (0.3, 2.5);
+    hidden_markov: |p| HiddenMarkov::logits(3, p[0], p[1], Normal::new(p[2], 0.8)), ([0.3, -0.5], [[1.0, -1.0], [0.0, 0.5]], [-1.0, 1.5]),
+        ([0.0, -INF], [[0.0, -1.0], [-INF, 0.0]], [0.0, 2.0]);
+    hidden_markov_of_counts: |p| HiddenMarkov::probs(3, p[0], p[1], Poisson::new(p[2])), ([0.3, 0.7], [[0.9, 0.1], [0.4, 0.6]], [0.3, 2.5]);
+    hidden_markov_of_vectors: |p| HiddenMarkov::logits(2, p[0], p[1], Normal::new(p[2], 1.0).joint()), ([0.3, -0.5], [[1.0, -1.0], [0.0, 0.5]], [[0.0, 1.0], [2.0, -1.0]]);
+    hidden_markov_of_positive_vectors: |p| HiddenMarkov::logits(2, p[0], p[1], Exponential::new(p[2]).joint()), ([0.3, -0.5], [[1.0, -1.0], [0.0, 0.5]], [[0.5, 1.0], [2.0, 4.0]]);
     exp_of_a_draw: |p| Logistic::new(p[0], p[1]).exp(), (0.5, 0.3), (-200.0, 20.0);
     sigmoid_of_a_draw: |p| Normal::new(p[0], p[1]).sigmoid(), (0.5, 1.3), (40.0, 30.0);
     tanh_of_a_draw: |p| Normal::new(p[0], p[1]).tanh(), (0.5, 1.3), (10.0, 1.0);

@@ -1,5 +1,6 @@
 //! The distributions, against reference tables, closed forms and their own densities.
 
+mod accessors;
 mod chains;
 mod closed_forms;
 mod conformance;

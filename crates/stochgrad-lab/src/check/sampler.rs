@@ -1,6 +1,5 @@
 //! Real draws against `log_prob`, which the exact methods trust.
 
-use stochgrad::extend::SupportKind;
 use stochgrad::{Float, Result};
 
 use super::subject::Subject;
@@ -48,8 +47,7 @@ fn disagreement(
     let mut below = vec![0_usize; edges.len() + 1];
     let count = draws.min(100 * draws / width).max(1);
     for value in element.marginal.sample(seed, count)?.chunks(width) {
-        let place = || value.iter().position(|&x| x == 1.0).map_or(f64::NAN, |place| place as f64);
-        let x = if kind == SupportKind::OneHot { place() } else { value[0] };
+        let x = element.number(value);
         below[edges.partition_point(|&(edge, _)| edge <= x)] += 1;
     }
     (1..below.len()).for_each(|i| below[i] += below[i - 1]);

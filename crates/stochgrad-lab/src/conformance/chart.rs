@@ -11,8 +11,8 @@ const NEG_INFINITY: f64 = f64::NEG_INFINITY;
 /// Coordinates have shape `[rows, dimension]`, whatever the shape of a draw.
 pub(super) struct Chart {
     space: Space,
-    /// The length of a draw that is a vector.
-    length: Option<usize>,
+    /// The shape of a draw.
+    event: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,30 +25,38 @@ enum Space {
     Counts(f64),
     /// The index of the 1.
     OneHot,
+    /// Themselves: whole numbers, which lie in no order.
+    Tuples,
 }
 
 impl Chart {
     pub fn of(draw: &DrawRecord) -> Result<Self> {
         let [low, high] = draw.bounds().map(Tensor::as_slice);
-        let length = draw.value().shape().first().copied();
+        let event = draw.value().shape().to_vec();
         let is_box = [low, high].iter().all(|ends| ends.iter().all(|&end| end == ends[0]));
         let space = match draw.support() {
-            SupportKind::Interval | SupportKind::Circle if is_box => {
+            SupportKind::Interval | SupportKind::Circle if is_box && !low.is_empty() => {
                 Space::Interval(low[0], high[0])
             }
-            SupportKind::Simplex if length > Some(1) => Space::Simplex,
+            SupportKind::Simplex if matches!(event[..], [length] if length > 1) => Space::Simplex,
             SupportKind::OneHot => Space::OneHot,
-            SupportKind::Binary | SupportKind::Counts if length.is_none() => Space::Counts(high[0]),
+            SupportKind::Binary | SupportKind::Counts if event.is_empty() => Space::Counts(high[0]),
+            kind if kind.is_discrete() && !low.is_empty() => Space::Tuples,
             _ => {
                 let message = format!(
-                    "Conformance: cannot test the support of {}; expected a number, a one-hot vector, \
-                     a simplex, or a real vector whose elements have the same bounds",
+                    "Conformance: cannot test the support of {}; expected whole numbers, a simplex, \
+                     or real numbers with a density, which all have the same bounds",
                     draw.distribution()
                 );
                 return Err(Error::new(ErrorKind::Unsupported, message).on_line(draw.line()));
             }
         };
-        Ok(Self { space, length })
+        Ok(Self { space, event })
+    }
+
+    /// Whether coordinates are arrays of whole numbers, only some of which may be possible.
+    pub fn has_tuples(&self) -> bool {
+        matches!(self.space, Space::Tuples)
     }
 
     /// The largest coordinate, if coordinates are whole numbers from 0.
@@ -56,12 +64,12 @@ impl Chart {
         match self.space {
             Space::Counts(most) => Some(most),
             Space::OneHot => Some(self.last() as f64),
-            Space::Interval(..) | Space::Simplex => None,
+            Space::Interval(..) | Space::Simplex | Space::Tuples => None,
         }
     }
 
     fn last(&self) -> usize {
-        self.length.map_or(0, |length| length - 1)
+        self.event.last().map_or(0, |length| length - 1)
     }
 
     fn classes<'t, T: Float>(&self, beside: Var<'t, T>) -> Var<'t, T> {
@@ -70,7 +78,7 @@ impl Chart {
 
     pub fn coordinates<'t, T: Float>(&self, x: Var<'t, T>) -> Var<'t, T> {
         let u = match self.space {
-            Space::Interval(NEG_INFINITY, INFINITY) | Space::Counts(_) => x,
+            Space::Interval(NEG_INFINITY, INFINITY) | Space::Counts(_) | Space::Tuples => x,
             Space::Interval(0.0, INFINITY) => x.ln(),
             Space::Interval(0.0, 1.0) => x.logit(),
             Space::Interval(-1.0, 1.0) => 2.0 * x.atanh(),
@@ -80,15 +88,15 @@ impl Chart {
             Space::Simplex => x.ln().slice(-1, ..self.last()) - x.ln().slice(-1, self.last()..),
             Space::OneHot => (x * self.classes(x)).sum_axis(-1).unsqueeze(-1),
         };
-        if self.length.is_some() { u } else { u.unsqueeze(-1) }
+        if self.event.len() == 1 { u } else { by_rows(u, &[self.event.iter().product()]) }
     }
 
     /// The value at the coordinates `u`, and `ln |dx/du|` for each row.
     pub fn value<'t, T: Float>(&self, t: &'t Tape<T>, u: Var<'t, T>) -> (Var<'t, T>, Var<'t, T>) {
-        let u = if self.length.is_some() { u } else { u.sum_axis(-1) };
+        let u = if self.event.len() == 1 { u } else { by_rows(u, &self.event) };
         let (flat, logistic) = (u.times(0.0), u.log_sigmoid() + (-u).log_sigmoid());
         let (x, log_slope) = match self.space {
-            Space::Interval(NEG_INFINITY, INFINITY) | Space::Counts(_) => (u, flat),
+            Space::Interval(NEG_INFINITY, INFINITY) | Space::Counts(_) | Space::Tuples => (u, flat),
             Space::Interval(0.0, INFINITY) => (u.exp(), u),
             Space::Interval(0.0, 1.0) => (u.sigmoid(), logistic),
             Space::Interval(-1.0, 1.0) => ((0.5 * u).tanh(), logistic + 2f64.ln()),
@@ -103,6 +111,11 @@ impl Chart {
             }
             Space::OneHot => (u.equals(self.classes(u)), flat),
         };
-        (x, if self.length.is_some() { log_slope.sum_axis(-1) } else { log_slope })
+        (x, self.event.iter().fold(log_slope, |sum, _| sum.sum_axis(-1)))
     }
+}
+
+/// `x`, with each row in this `shape`.
+fn by_rows<'t, T: Float>(x: Var<'t, T>, shape: &[usize]) -> Var<'t, T> {
+    x.shape().map_or(x, |own| x.reshape(&[&own[..1], shape].concat()))
 }

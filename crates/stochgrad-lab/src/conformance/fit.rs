@@ -1,9 +1,10 @@
 //! Whether the density sums to 1, and the draws follow it.
 
+use std::collections::BTreeMap;
 use std::f64::consts::PI;
 
 use stochgrad::dist::Cauchy;
-use stochgrad::{Float, Result};
+use stochgrad::{Error, ErrorKind, Float, Result};
 
 use super::chart::Chart;
 use super::points::{Bulk, Points, Weights};
@@ -49,7 +50,7 @@ pub(super) fn on_a_line<T: Float>(
     let least = if values > 64 { (sorted.len() as f64 / 32.0).max(100.0) } else { 100.0 };
     let fit = chi_square(counts, least);
 
-    let weights = Weights::rule::<T>(weights);
+    let weights = Weights::rule::<T>(weights, chart.most().is_none().then_some(STEPS + 1));
     let mass = weights.mean(|_| 1.0);
     Ok(Fit {
         points,
@@ -128,6 +129,57 @@ fn chi_square(counts: impl Iterator<Item = [f64; 2]>, least: f64) -> Finding {
     let variance = 2.0 / (9.0 * freedom);
     let highest = freedom * (1.0 - variance + LIMIT * variance.sqrt()).powi(3);
     Finding::new("draws", statistic, freedom, (highest - freedom) / LIMIT)
+}
+
+/// For arrays of whole numbers that are few enough to list: a sum, and a chi-square test.
+pub(super) fn by_list<T: Float>(
+    subject: &Conformance<T>,
+    chart: &Chart,
+    draws: &Rows,
+    values: Vec<f64>,
+) -> Result<Fit> {
+    let points = Points::at(subject, chart, Rows::new(values, draws.width))?;
+    let cell = |(row, mass): (usize, &f64)| {
+        (key(&points.coordinates, row), [0.0, mass * draws.len() as f64])
+    };
+    let mut cells: BTreeMap<_, _> = points.density.iter().enumerate().map(cell).collect();
+    (0..draws.len()).for_each(|row| cells.entry(key(draws, row)).or_default()[0] += 1.0);
+    let weights = Weights::rule::<T>(points.density.clone(), None);
+    let mass = weights.mean(|_| 1.0);
+    let fit = chi_square(cells.into_values(), 100.0);
+    let findings = vec![Finding::new("mass", mass.mean, 1.0, mass.error), fit];
+    Ok(Fit { points, weights, findings })
+}
+
+fn key(rows: &Rows, row: usize) -> Vec<u64> {
+    rows.row(row).iter().map(|&x| x as u64).collect()
+}
+
+/// For arrays of whole numbers that are too many to list. The first half of the draws lists the likely values, and the second half
+/// must hit each as often as its mass says. If the masses do not sum to 1, it hits the list too often,
+/// or too seldom.
+pub(super) fn by_halves<T: Float>(
+    subject: &Conformance<T>,
+    chart: &Chart,
+    draws: &Rows,
+) -> Result<Fit> {
+    let (points, half) = (Points::at(subject, chart, draws.clone())?, draws.len() / 2);
+    let count = (draws.len() - half) as f64;
+    let mut listed: BTreeMap<_, _> =
+        (0..half).map(|row| (key(draws, row), [0.0, count * points.density[row]])).collect();
+    for row in half..draws.len() {
+        listed.entry(key(draws, row)).and_modify(|[seen, _]| *seen += 1.0);
+    }
+    let [seen, due] = [0, 1].map(|side| listed.values().map(|cell| cell[side]).sum::<f64>());
+    if seen < 100.0 {
+        let message = "Conformance: hardly any draw comes twice; expected a distribution with fewer \
+                       likely values, or more draws";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    let error = (seen * (1.0 - seen / count) + 1.0).sqrt() / seen;
+    let fit = chi_square(listed.into_values(), 100.0);
+    let findings = vec![Finding::new("mass", due / seen, 1.0, error), fit];
+    Ok(Fit { points, weights: Weights::Tally(draws.len()), findings })
 }
 
 /// For several coordinates. With a known density `r`, `E_p[f r / (p + r)] = E_r[f p / (p + r)]` for

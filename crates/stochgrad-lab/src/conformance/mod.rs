@@ -41,8 +41,9 @@ const DRAWS: std::ops::RangeInclusive<usize> = 1_000..=10_000_000;
 /// | `mean`, `variance`, `entropy` | each closed form that is declared is right |
 ///
 /// For a number, the reference is a sum or a quadrature of the density, and `draws` is a chi-square
-/// test. A vector is compared with draws of a known density, which has power up to about ten
-/// elements. A test that does not apply is left out.
+/// test. A real vector is compared with draws of a known density, which has power up to about ten
+/// elements. An array of whole numbers must have values that are likely enough to come twice.
+/// A test that does not apply is left out.
 pub struct Conformance<'a, T: Float = f64> {
     family: Box<Family<'a, T>>,
     params: Vec<(String, Tensor<T>)>,

@@ -46,8 +46,11 @@ impl Points {
 pub(super) enum Weights {
     /// So many independent draws.
     Draws(usize),
-    /// A quadrature, with its relative error.
-    Rule(Vec<f64>, f64),
+    /// So many draws of whole numbers, which may have missed a value as rare as one of them.
+    Tally(usize),
+    /// A quadrature, with its relative error. If it is Simpson's rule in pieces of so many nodes, a
+    /// rule of half the steps tells what a jump or a kink inside a piece adds to that.
+    Rule { weights: Vec<f64>, accuracy: f64, piece: Option<usize> },
 }
 
 /// A mean, and its standard error.
@@ -58,27 +61,43 @@ pub(super) struct Estimate {
 }
 
 impl Weights {
-    pub fn rule<T: Float>(weights: Vec<f64>) -> Self {
-        Self::Rule(weights, 2e-5 + 1e3 * spacing::<T>(1.0))
+    pub fn rule<T: Float>(weights: Vec<f64>, piece: Option<usize>) -> Self {
+        Self::Rule { weights, accuracy: 2e-5 + 1e3 * spacing::<T>(1.0), piece }
     }
 
     /// The expectation of a function of the point's index.
     pub fn mean(&self, f: impl Fn(usize) -> f64) -> Estimate {
+        let of_draws = |count: usize| {
+            let (n, values) = (count as f64, (0..count).map(&f).collect::<Vec<_>>());
+            let mean = values.iter().sum::<f64>() / n;
+            let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+            Estimate { mean, error: (squares / (n * (n - 1.0))).sqrt() }
+        };
         match self {
-            Self::Draws(count) => {
-                let (n, values) = (*count as f64, (0..*count).map(f).collect::<Vec<_>>());
-                let mean = values.iter().sum::<f64>() / n;
-                let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-                Estimate { mean, error: (squares / (n * (n - 1.0))).sqrt() }
+            Self::Draws(count) => of_draws(*count),
+            Self::Tally(count) => {
+                let Estimate { mean, error } = of_draws(*count);
+                Estimate { mean, error: error + 1.0 / *count as f64 }
             }
-            Self::Rule(weights, accuracy) => {
+            Self::Rule { weights, accuracy, piece } => {
                 // A very light point may lie where `f` has overflowed.
                 let term = |(index, &weight): (usize, &f64)| {
-                    Some(weight * f(index)).filter(|term| term.is_finite() || weight > 1e-30)
+                    Some(weight * f(index))
+                        .filter(|term| term.is_finite() || weight > 1e-30)
+                        .unwrap_or(0.0)
                 };
-                let terms: Vec<f64> = weights.iter().enumerate().filter_map(term).collect();
+                let terms: Vec<f64> = weights.iter().enumerate().map(term).collect();
                 let size: f64 = terms.iter().map(|term| term.abs()).sum();
-                Estimate { mean: terms.iter().sum(), error: accuracy * size }
+                let gap = |terms: &[f64]| -> f64 {
+                    terms
+                        .iter()
+                        .zip([-1.0, 1.0, -3.0, 1.0].iter().cycle())
+                        .map(|(a, b)| a * b)
+                        .sum()
+                };
+                let pieces = piece.iter().flat_map(|&nodes| terms.chunks(nodes));
+                let roughness: f64 = pieces.map(|terms| gap(terms).abs()).sum();
+                Estimate { mean: terms.iter().sum(), error: accuracy * size + roughness }
             }
         }
     }

@@ -9,6 +9,7 @@ use super::fit::{self, Fit};
 use super::points::{Bulk, Weights};
 use super::subject::{Rows, spacing};
 use super::{Conformance, Conformity, Finding};
+use crate::exact::Element;
 
 /// The bump's distance from the median. Off centre, it tells a shift as well as a stretch.
 const OFFSET: f64 = 1.0;
@@ -36,6 +37,12 @@ pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
 
     let bulk = Bulk::of(&draws);
     let mut fit = match draws.width {
+        _ if chart.has_tuples() => {
+            match Element::all(&record).next().map(|one| one.possible_values()) {
+                Some(Ok(values)) => fit::by_list(subject, &chart, &draws, values)?,
+                _ => fit::by_halves(subject, &chart, &draws)?,
+            }
+        }
         1 => fit::on_a_line(subject, &chart, &draws)?,
         _ => fit::in_space(subject, &chart, &draws, &bulk)?,
     };

@@ -29,16 +29,53 @@ impl<'a> Element<'a> {
         self.draw.bounds().map(|end| end.as_slice()[self.index * self.marginal.width()])
     }
 
-    /// The mass of 0, 1, 2 and so on, until the rest is negligible. For a one-hot vector, these are
-    /// the places of its 1.
+    /// Whether a value is one whole number, whose table of masses may be cut short.
+    pub fn is_count(&self) -> bool {
+        self.draw.value().shape() == self.draw.log_prob().shape()
+    }
+
+    /// How many values each number of a discrete array may take.
+    fn base(&self) -> f64 {
+        let width = self.marginal.width();
+        let highs = &self.draw.bounds()[1].as_slice()[self.index * width..][..width];
+        highs.iter().fold(0.0, |most: f64, &high| most.max(high)) + 1.0
+    }
+
+    /// The discrete value with this number: the place of a one-hot vector's 1, or else the number
+    /// whose digits are the value.
+    pub fn value(&self, number: usize) -> impl Iterator<Item = f64> + use<> {
+        let (is_one_hot, base) = (self.draw.support() == SupportKind::OneHot, self.base() as usize);
+        (0..self.marginal.width()).scan(number, move |rest, place| {
+            let digit = *rest % base;
+            *rest /= base;
+            Some(if is_one_hot { f64::from(place == number) } else { digit as f64 })
+        })
+    }
+
+    /// The inverse of [`Self::value`].
+    pub fn number(&self, value: &[f64]) -> f64 {
+        if self.draw.support() == SupportKind::OneHot {
+            return value.iter().position(|&x| x == 1.0).map_or(f64::NAN, |place| place as f64);
+        }
+        let base = self.base();
+        value.iter().rev().copied().reduce(|number, digit| number * base + digit).unwrap_or(0.0)
+    }
+
+    /// The mass of each [value](Self::value) in turn, until the rest is negligible.
     pub fn masses(&self) -> Result<Vec<f64>> {
         let masses = |values| -> Result<Vec<f64>> {
             Ok(self.marginal.log_prob(values)?.into_iter().map(f64::exp).collect())
         };
+        let width = self.marginal.width();
         if self.draw.support() == SupportKind::OneHot {
-            let width = self.marginal.width();
-            let unit = |place| (0..width).map(move |other| f64::from(other == place));
-            return (0..width).map(|place| Ok(masses(unit(place).collect())?[0])).collect();
+            return (0..width).map(|place| Ok(masses(self.value(place).collect())?[0])).collect();
+        }
+        if !self.is_count() {
+            let count = self.base().powf(width as f64);
+            if width == 0 || count > LONGEST_TABLE as f64 {
+                return Err(self.refuse("draws arrays that cannot be listed"));
+            }
+            return masses((0..count as usize).flat_map(|number| self.value(number)).collect());
         }
         let count = (self.bounds()[1] + 1.0) as usize;
         let mut length = 64;
@@ -51,6 +88,12 @@ impl<'a> Element<'a> {
             length *= 4;
         }
         Err(self.refuse(&format!("has mass beyond {LONGEST_TABLE}")))
+    }
+
+    /// The discrete values that have a mass, end to end.
+    pub fn possible_values(&self) -> Result<Vec<f64>> {
+        let possible = self.masses()?.into_iter().enumerate().filter(|&(_, mass)| mass != 0.0);
+        Ok(possible.flat_map(|(number, _)| self.value(number)).collect())
     }
 
     pub fn refuse(&self, why: &str) -> Error {
@@ -75,6 +118,9 @@ pub(crate) struct Axis<'a> {
 impl<'a> Axis<'a> {
     /// A few draws show roughly where the mass is.
     pub fn new(element: Element<'a>, seed: u64, round: fn(f64) -> f64) -> Result<Self> {
+        if element.draw.support() == SupportKind::Inflated || element.marginal.width() != 1 {
+            return Err(element.refuse("has no density on a line"));
+        }
         let mut axis = Self { element, bounds: element.bounds(), center: 0.0, spread: 1.0, round };
         let mut draws = element.marginal.sample(seed, 33)?;
         draws.sort_by(f64::total_cmp);

@@ -1,6 +1,5 @@
 //! Depth first through a model's outcomes: run it, fix its first free draw at each value, and repeat.
 
-use stochgrad::extend::SupportKind;
 use stochgrad::inspect::DrawRecord;
 use stochgrad::{Controls, Error, ErrorKind, Float, Result, Tape, Tensor};
 
@@ -167,23 +166,16 @@ impl<'a, T: Float> Walk<'a, T> {
 
     fn series(&mut self, site: &mut Open<'_>, index: usize, path: Path) -> Result<Sum> {
         let (mut sum, count) = (Sum::default(), site.masses[index].len());
-        let (kind, width) = (site.draw.support(), site.elements[index].marginal.width());
-        let is_cut =
-            site.draw.bounds()[1].as_slice()[index] >= count as f64 && kind == SupportKind::Counts;
+        let element = site.elements[index];
+        let width = element.marginal.width();
+        let is_cut = element.is_count() && site.draw.bounds()[1].as_slice()[index] >= count as f64;
         for choice in 0..count {
             let mass = site.masses[index][choice];
             if mass == 0.0 || is_cut && mass < NEGLIGIBLE {
                 continue;
             }
-            for (place, x) in
-                site.value.as_mut_slice()[index * width..][..width].iter_mut().enumerate()
-            {
-                *x = if kind == SupportKind::OneHot {
-                    f64::from(place == choice)
-                } else {
-                    choice as f64
-                };
-            }
+            let value = &mut site.value.as_mut_slice()[index * width..][..width];
+            value.iter_mut().zip(element.value(choice)).for_each(|(x, new)| *x = new);
             let term = self.element(site, index + 1, Path { mass: path.mass * mass, ..path })?;
             // The last terms of a series that is cut stand for what is left out.
             sum.add(mass, &term.doubted(f64::from(is_cut && mass < 1e4 * NEGLIGIBLE)))?;

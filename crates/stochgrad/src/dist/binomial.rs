@@ -15,6 +15,16 @@ use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 /// The number of successes in `n` trials, with mass `C(n, x) pˣ (1 - p)ⁿ⁻ˣ`.
 ///
 /// Its parameters are `n`, which is at most 2⁵³, and then the chance. A draw has no path.
+///
+/// ```
+/// use stochgrad::prelude::*;
+///
+/// let t = Tape::new(0);
+/// let born = t.sample("born", Poisson::new(t.param("rate", 3.0)).iid(&[100]));
+/// let alive = t.sample("alive", Binomial::new(born, 0.25)); // each row has its own `n`
+/// assert_eq!(alive.gt(born).sum().peek()?.item()?, 0.0);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Binomial(Chance);
 
@@ -22,20 +32,39 @@ impl Binomial {
     /// From `ln(p / (1 - p))`, which may be infinite.
     #[track_caller]
     pub fn logits<'t, T>(n: u64, logits: impl Into<Operand<'t, T>>) -> Dist<'t, T> {
-        Dist::new(&Self(Chance::Logits), &[(n as f64).into(), logits.into()])
+        Self::from_logits(n as f64, logits)
     }
 
     /// From `p`, between 0 and 1.
     #[track_caller]
     pub fn probs<'t, T>(n: u64, probs: impl Into<Operand<'t, T>>) -> Dist<'t, T> {
-        Dist::new(&Self(Chance::Probs), &[(n as f64).into(), probs.into()])
+        Self::new(n as f64, probs)
+    }
+
+    /// [`probs`](Self::probs), with an `n` that may be on the tape: data, or an earlier draw. A value
+    /// above such an `n` is no error, and has a `log_prob` of `-inf`.
+    #[track_caller]
+    pub fn new<'t, T>(
+        n: impl Into<Operand<'t, T>>,
+        probs: impl Into<Operand<'t, T>>,
+    ) -> Dist<'t, T> {
+        Dist::new(&Self(Chance::Probs), &[n.into(), probs.into()])
+    }
+
+    /// [`new`](Self::new), from logits.
+    #[track_caller]
+    pub fn from_logits<'t, T>(
+        n: impl Into<Operand<'t, T>>,
+        logits: impl Into<Operand<'t, T>>,
+    ) -> Dist<'t, T> {
+        Dist::new(&Self(Chance::Logits), &[n.into(), logits.into()])
     }
 }
 
-const TRIALS: Parameter = Parameter::new("n", Domain::Count((1u64 << 53) as f64));
+pub(super) const TRIALS: Parameter = Parameter::new("n", Domain::Count((1u64 << 53) as f64));
 
 /// Counts the rarer outcome, whose chance has all its digits.
-fn draw(n: f64, logit: f64, rng: &mut Rng) -> f64 {
+pub(super) fn draw(n: f64, logit: f64, rng: &mut Rng) -> f64 {
     let chance = (-logit.abs()).sigmoid();
     // Below this chance `1 - p` has lost more than the Poisson limit does.
     let rare = if chance < 1e-9 {
@@ -104,7 +133,6 @@ impl Distribution for Binomial {
     /// For the same number of trials.
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         let other = other.downcast::<Self>()?.0;
-        let trials = |p: &[Var<'t>]| Operand::from(p[0]).as_literal();
-        (trials(q)? == trials(p)?).then(|| q[0].times(self.0.kl(q[1], other, p[1])))
+        q[0].is_same(p[0]).then(|| q[0].times(self.0.kl(q[1], other, p[1])))
     }
 }

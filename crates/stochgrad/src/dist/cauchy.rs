@@ -32,7 +32,7 @@ pub(super) fn standard(rng: &mut Rng) -> f64 {
 
 pointwise! {
     /// `ln(1 + a² + b²)`, even where the squares overflow.
-    fn log1p_squares(a: Smooth, b: Smooth) as Log1pSquares { const NANOS: f32 = 20.0; }
+    pub(super) fn log1p_squares(a: Smooth, b: Smooth) as Log1pSquares { const NANOS: f32 = 20.0; }
     value = a.map(|a| match a.hypot(b.get()) {
         length @ ..1e100 => (length * length).ln_1p(),
         length => 2.0 * length.ln(),

@@ -1,9 +1,11 @@
 //! The chances of several classes along the last axis, given as probabilities or as logits.
 
+use stochgrad_tensor::{Float, Result, Tensor, kernel};
+
 use super::chance::Chance;
-use crate::graph::{Domain, Parameter};
+use crate::graph::{Axes, Domain, Parameter, Smoothness};
 use crate::ops::pointwise;
-use crate::tape::Var;
+use crate::tape::{Facts, Op, Var};
 
 /// Up to so many classes, it is quickest to compare a draw with each.
 const FEW_CLASSES: usize = 16;
@@ -20,7 +22,7 @@ pointwise! {
 
 impl Classes {
     pub const LOGITS: Parameter = Parameter::new("logits", Domain::Logits);
-    const PROBS: Parameter = Parameter::new("probs", Domain::Simplex);
+    pub const PROBS: Parameter = Parameter::new("probs", Domain::Simplex);
 
     pub fn parameters(self) -> &'static [Parameter] {
         match self.0 {
@@ -51,12 +53,7 @@ impl Classes {
         if classes <= FEW_CLASSES || level.stored().len() * classes == below.stored().len() {
             return below.lt(level.unsqueeze(-1)).sum_axis(-1);
         }
-        // Bisects, so that many draws from one table do not each pass over all of it.
-        let steps = (0..=classes.ilog2()).rev().map(|power| f64::from(1u32 << power));
-        steps.fold(level.zeros(), |passed, step| {
-            let next = (passed + step).min(classes as f64);
-            below.pick(-1, next - 1.0).lt(level).select(next, passed)
-        })
+        below.apply(Bisect, &[level])
     }
 
     pub fn entropy(self, x: Var<'_>) -> Var<'_> {
@@ -66,6 +63,50 @@ impl Classes {
     pub fn kl<'t>(self, q: Var<'t>, other: Self, p: Var<'t>) -> Var<'t> {
         self.log_probs(q).deviance_of_logs(other.log_probs(p)).sum_axis(-1)
     }
+}
+
+/// How many elements of a rising line, along the last axis of the first input, are below the second. So
+/// many draws from one table do not each pass over all of it.
+struct Bisect;
+
+impl Op for Bisect {
+    fn name(&self) -> &str {
+        "bisect"
+    }
+
+    fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+        let (table, levels) = (x[0].as_slice(), x[1]);
+        let (batch, length) = x[0].shape().split_at(x[0].shape().len() - 1);
+        let lines = Tensor::<f64>::from_fn(batch, |line| line as f64)?;
+        let count = |_, out: &mut [f64], x: &[&[f64]]| {
+            for ((out, &line), &level) in out.iter_mut().zip(x[0]).zip(x[1]) {
+                let line = &table[line as usize * length[0]..][..length[0]];
+                *out = line.partition_point(|below| below.to_f64() < level) as f64;
+            }
+        };
+        Ok(kernel::map(levels.shape(), &[&lines, &levels.cast()], 15.0, &count)?.cast())
+    }
+
+    fn smoothness(&self, _: usize) -> Smoothness {
+        Smoothness::Jump
+    }
+
+    fn axes(&self, input: usize, shapes: &[&[usize]]) -> Axes {
+        if input == 0 {
+            batch_axes(shapes[0].len() - 1, shapes[1].len())
+        } else {
+            Axes::elementwise()
+        }
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::new().settings([]).never_fails()
+    }
+}
+
+/// For an input whose first `own` axes broadcast to an output of this `rank`, and whose others are mixed.
+pub(super) fn batch_axes(own: usize, rank: usize) -> Axes {
+    Axes::new((0..own).map(|axis| (axis + rank).checked_sub(own)))
 }
 
 /// The length of the last axis.

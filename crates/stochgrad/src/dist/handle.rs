@@ -9,6 +9,7 @@ use std::sync::Arc;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::Instance;
+use super::inner::{Inner, Wrapper};
 use crate::graph::{Line, NodeId, Shared};
 use crate::tape::{
     Chosen, Core, Distribution, Family, Link, Operand, ScalarForm, ScalarRequest, Transforms, Var,
@@ -16,6 +17,7 @@ use crate::tape::{
 
 const MOST_PARAMETERS: usize = 8;
 const MOST_IID_AXES: usize = 4;
+const MOST_STEPS: usize = 5;
 
 /// A family with its parameters: what `Normal::new` and its like return. It is a cheap `Copy` value.
 ///
@@ -28,16 +30,32 @@ pub struct Dist<'t, T = f64>(pub(super) Recipe<'t>, PhantomData<T>);
 #[derive(Clone, Copy)]
 pub(super) struct Recipe<'t> {
     rule: RuleRef<'t>,
-    transforms: Transforms,
+    steps: [Option<Step>; MOST_STEPS],
     /// Set while the family has such a form, and nothing has been added to it.
     scalar: Option<&'static ScalarForm>,
+    /// The family's, and then those of each step.
     parameters: [Operand<'t>; MOST_PARAMETERS],
+    /// The outermost first.
     iid: [u32; MOST_IID_AXES],
     parameter_count: u8,
     iid_count: u8,
     overfull: bool,
     location: &'static Location<'static>,
 }
+
+/// What has been done to a family. It is one byte, which keeps a `Dist` small.
+#[derive(Clone, Copy)]
+enum Step {
+    Affine,
+    Exp,
+    Sigmoid,
+    Tanh,
+    /// The innermost `iid` axis that is left belongs to what the next wrapper holds.
+    Iid,
+    Wrap(Wrapper),
+}
+
+const _: () = assert!(size_of::<Option<Step>>() == 1);
 
 #[derive(Clone, Copy)]
 enum RuleRef<'t> {
@@ -76,7 +94,7 @@ impl<'t, T> Dist<'t, T> {
     ) -> Self {
         let recipe = Recipe {
             rule,
-            transforms: Transforms::default(),
+            steps: [None; MOST_STEPS],
             scalar,
             parameters: from_fn(|i| parameters.get(i).map_or(0.0.into(), |given| given.typed())),
             iid: [0; MOST_IID_AXES],
@@ -135,39 +153,53 @@ impl<'t, T> Dist<'t, T> {
         shift: impl Into<Operand<'t, T>>,
         scale: impl Into<Operand<'t, T>>,
     ) -> Self {
-        let mut dist = self.transformed(None);
-        match dist.0.parameters[usize::from(dist.0.parameter_count)..].first_chunk_mut() {
-            Some(free) => {
-                *free = [shift.into().typed(), scale.into().typed()];
-                dist.0.parameter_count += 2;
-            }
-            None => dist.0.overfull = true,
-        }
-        dist
+        self.then(Step::Affine, &[shift.into(), scale.into()])
     }
 
     /// The distribution of `exp(x)`.
     #[must_use]
     pub fn exp(self) -> Self {
-        self.transformed(Some(Link::Exp))
+        self.then(Step::Exp, &[])
     }
 
     /// The distribution of `sigmoid(x)`.
     #[must_use]
     pub fn sigmoid(self) -> Self {
-        self.transformed(Some(Link::Sigmoid))
+        self.then(Step::Sigmoid, &[])
     }
 
     /// The distribution of `tanh(x)`. Its own draws keep a finite `log_prob` where they round to ±1.
     #[must_use]
     pub fn tanh(self) -> Self {
-        self.transformed(Some(Link::Tanh))
+        self.then(Step::Tanh, &[])
     }
 
-    fn transformed(mut self, transform: Option<Link>) -> Self {
-        let longer = self.0.transforms.then(transform);
-        self.0.transforms = longer.unwrap_or(self.0.transforms);
-        (self.0.scalar, self.0.overfull) = (None, self.0.overfull || longer.is_none());
+    /// The family that holds this one, and has these `parameters` besides.
+    #[track_caller]
+    pub(super) fn wrapped(mut self, wrapper: Wrapper, parameters: &[Operand<'t, T>]) -> Self {
+        for _ in 0..self.0.outer_iid().len() {
+            self = self.then(Step::Iid, &[]);
+        }
+        self.0.location = Location::caller();
+        self.then(Step::Wrap(wrapper), parameters)
+    }
+
+    fn then(mut self, step: Step, parameters: &[Operand<'t, T>]) -> Self {
+        let recipe = &mut self.0;
+        let (steps, start) = (recipe.steps.iter().flatten(), usize::from(recipe.parameter_count));
+        let is_transform = |step: &Step| !matches!(step, Step::Iid | Step::Wrap(_));
+        let in_a_row =
+            steps.clone().chain([&step]).rev().take_while(|step| is_transform(step)).count();
+        let (place, end) = (steps.count(), start + parameters.len());
+        recipe.overfull |=
+            place == MOST_STEPS || in_a_row > Transforms::MOST || end > MOST_PARAMETERS;
+        if !recipe.overfull {
+            for (slot, given) in recipe.parameters[start..].iter_mut().zip(parameters) {
+                *slot = given.typed();
+            }
+            (recipe.steps[place], recipe.parameter_count) = (Some(step), end as u8);
+        }
+        recipe.scalar = None;
         self
     }
 }
@@ -183,7 +215,28 @@ impl<'t> Recipe<'t> {
             RuleRef::Static(rule) => Shared::Static(rule),
             RuleRef::Owned(rule) => Shared::Owned(rule.clone()),
         };
-        Family { rule, transforms: self.transforms }
+        let family = Family { rule, transforms: Transforms::default() };
+        if self.steps[0].is_none() { family } else { self.after_steps(family) }
+    }
+
+    fn after_steps(&self, mut family: Family) -> Family {
+        let (mut start, mut end) = (usize::from(self.iid_count), usize::from(self.iid_count));
+        for step in self.steps.into_iter().flatten() {
+            match step {
+                Step::Affine => family.transforms.push(None),
+                Step::Exp => family.transforms.push(Some(Link::Exp)),
+                Step::Sigmoid => family.transforms.push(Some(Link::Sigmoid)),
+                Step::Tanh => family.transforms.push(Some(Link::Tanh)),
+                Step::Iid => start -= 1,
+                Step::Wrap(wrapper) => {
+                    let rule = wrapper.around(Inner::new(family, &self.iid[start..end]));
+                    family =
+                        Family { rule: Shared::Owned(rule), transforms: Transforms::default() };
+                    end = start;
+                }
+            }
+        }
+        family
     }
 
     /// The line that the checks of its parameters blame.
@@ -202,16 +255,33 @@ impl<'t> Recipe<'t> {
         core: &'c Core,
         parameters: &[Operand<'_>],
     ) -> Result<Instance<'c>> {
-        if self.overfull {
-            let message = format!(
-                "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 \
-                 transforms, and {MOST_IID_AXES} `iid` axes, each shorter than 2^32",
-                self.family().name()
-            );
-            return Err(Error::new(ErrorKind::Limit, message).on_line(self.line(core)));
+        self.expect_room(core)?;
+        Instance::new(core, self.family(), parameters, self.outer_iid(), self.line(core))
+    }
+
+    /// Puts the parameters on a tape, and checks only their shapes.
+    pub fn unchecked<'c>(&self, core: &'c Core) -> Result<Instance<'c>> {
+        self.expect_room(core)?;
+        Instance::shaped(core, self.family(), self.operands(), self.outer_iid(), self.line(core))
+    }
+
+    fn expect_room(&self, core: &Core) -> Result<()> {
+        if !self.overfull {
+            return Ok(());
         }
-        let iid = &self.iid[..self.iid_count.into()];
-        Instance::new(core, self.family(), parameters, iid, self.line(core))
+        let message = format!(
+            "{}: too large a distribution; expected at most {MOST_PARAMETERS} parameters, 4 \
+             transforms in a row, {MOST_STEPS} transforms and enclosing families in all, and \
+             {MOST_IID_AXES} `iid` axes, each shorter than 2^32",
+            self.family().name()
+        );
+        Err(Error::new(ErrorKind::Limit, message).on_line(self.line(core)))
+    }
+
+    /// The `iid` axes that no wrapper holds.
+    fn outer_iid(&self) -> &[u32] {
+        let held = self.steps.iter().filter(|step| matches!(step, Some(Step::Iid))).count();
+        &self.iid[..usize::from(self.iid_count) - held]
     }
 
     /// Draws a site by its scalar form, if it has one and nothing is unusual.

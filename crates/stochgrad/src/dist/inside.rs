@@ -18,6 +18,9 @@ pub(super) fn lies_inside(x: Var<'_>, support: &Support<'_>) -> bool {
             rule.is_some_and(|rule| rule.range() == Range::Simplex(x.rank().wrapping_sub(1)))
                 || drawn.is_some_and(|own| own.kind == SupportKind::Simplex)
         }
+        SupportKind::Tallies | SupportKind::Arrangements => {
+            drawn.is_some_and(|own| own.kind == support.kind && same_end(own.high, support.high))
+        }
         kind if kind.is_discrete() && !x.flags().has(Flags::RANDOM) => false,
         kind => {
             let known = x.known();
@@ -32,5 +35,6 @@ pub(super) fn lies_inside(x: Var<'_>, support: &Support<'_>) -> bool {
 }
 
 fn same_end(a: Operand<'_>, b: Operand<'_>) -> bool {
-    a.as_var().zip(b.as_var()).is_some_and(|(a, b)| a.is_same(b))
+    let is_one_number = a.as_literal().is_some() && a.as_literal() == b.as_literal();
+    is_one_number || a.as_var().zip(b.as_var()).is_some_and(|(a, b)| a.is_same(b))
 }

@@ -2,10 +2,12 @@
 
 use stochgrad_tensor::{Error, ErrorKind, Float, Result, kernel};
 
+use super::inside::lies_inside;
 use super::{Dist, Instance};
+use crate::graph::Line;
 use crate::tape::{Core, Distribution, Tape, Var};
 
-type Moment = for<'t> fn(&dyn Distribution, &[Var<'t>]) -> Option<Var<'t>>;
+pub(super) type Moment = for<'t> fn(&dyn Distribution, &[Var<'t>]) -> Option<Var<'t>>;
 
 impl<T: Float> Tape<T> {
     /// The mean of `dist`, in the shape of a draw.
@@ -44,6 +46,43 @@ impl<T: Float> Tape<T> {
     }
 }
 
+impl<'t, T> Dist<'t, T> {
+    /// The probability of each latent class given `x`, along a new last axis: of each component of a
+    /// [`Mixture`](super::Mixture), or of each state at each step of a [`HiddenMarkov`](super::HiddenMarkov).
+    /// They are all 0 for an `x` that is impossible.
+    #[track_caller]
+    pub fn posterior(&self, x: Var<'t, T>) -> Var<'t, T> {
+        let (core, line) = (x.core, x.core.line());
+        let result =
+            self.0.instance(core).and_then(|instance| posterior(&instance, x.plain(), line));
+        result.unwrap_or_else(|error| core.fail(error)).typed()
+    }
+}
+
+fn posterior<'t>(q: &Instance<'t>, x: Var<'t>, line: Line) -> Result<Var<'t>> {
+    q.expect_value("posterior", x, line)?;
+    let found = q.core.as_rule(line, q.precision(), || {
+        let support = q.support();
+        q.require_possible(x, "value", &support);
+        let x = x.broadcast(&kernel::broadcast_shapes(&x.dims(), &q.shape).ok()?);
+        let posterior = q.family.rule.posterior(q.own(), q.untransform(x).0)?;
+        if support.domain().is_some() || lies_inside(x, &support) {
+            return Some(posterior);
+        }
+        let outside = x.outside(support.low, support.high);
+        let outside = q.event().iter().fold(outside, |outside, _| outside.sum_axis(-1));
+        let added = outside.rank()..posterior.rank();
+        Some(added.fold(outside, |outside, _| outside.unsqueeze(-1)).select(0.0, posterior))
+    });
+    found.map(|posterior| q.finish(posterior)).ok_or_else(|| {
+        let message = format!(
+            "{} has no latent class; expected a mixture or a `HiddenMarkov`",
+            q.family.name()
+        );
+        Error::new(ErrorKind::Unsupported, message).on_line(line)
+    })
+}
+
 #[track_caller]
 fn moment<'t>(
     core: &'t Core,
@@ -55,9 +94,7 @@ fn moment<'t>(
         Ok(instance) => instance,
         Err(error) => return core.fail(error),
     };
-    let plain = instance.family.transforms().is_empty();
-    let closed_form = || plain.then(|| formula(&*instance.family.rule, instance.own()))?;
-    match core.as_rule(core.line(), instance.precision(), closed_form) {
+    match core.as_rule(core.line(), instance.precision(), || instance.closed_form(formula)) {
         Some(result) => instance.finish(result).broadcast(if name == "entropy" {
             instance.batch()
         } else {
@@ -91,14 +128,24 @@ fn kl<'t>(core: &'t Core, q: Result<Instance<'t>>, p: Result<Instance<'t>>) -> R
         );
         return refuse(ErrorKind::Shape, problem);
     };
-    // One invertible map of both sides changes no divergence.
-    let alike = q.has_transforms_of(&p);
-    let closed_form = || alike.then(|| q.family.rule.kl(q.own(), &*p.family.rule, p.own()))?;
-    match core.as_rule(line, q.precision().max(p.precision()), closed_form) {
+    match core.as_rule(line, q.precision().max(p.precision()), || q.closed_kl(&p)) {
         Some(result) => Ok(q.finish(result).broadcast(&batch)),
         None => {
             let problem = "no closed form; estimate it as `q.log_prob(z) - p.log_prob(z)` at a draw `z` of `q`";
             refuse(ErrorKind::Unsupported, problem.into())
         }
+    }
+}
+
+impl<'t> Instance<'t> {
+    /// One of the family's closed forms, unless it has transforms.
+    pub(super) fn closed_form(&self, formula: Moment) -> Option<Var<'t>> {
+        self.family.transforms().is_empty().then(|| formula(&*self.family.rule, self.own()))?
+    }
+
+    /// One invertible map of both sides changes no divergence.
+    pub(super) fn closed_kl(&self, p: &Self) -> Option<Var<'t>> {
+        self.has_transforms_of(p)
+            .then(|| self.family.rule.kl(self.own(), &*p.family.rule, p.own()))?
     }
 }

@@ -36,6 +36,11 @@ fn weighted<'t>(p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
     (p[0].softmax(-1) * x).sum_axis(-1)
 }
 
+/// The log-density of `x` together with each component.
+fn log_joint<'t>(p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
+    p[0].log_softmax(-1) + x.unsqueeze(-1).normal_log_prob(p[1], p[2])
+}
+
 impl Distribution for NormalMixture {
     fn name(&self) -> &'static str {
         "NormalMixture"
@@ -55,7 +60,11 @@ impl Distribution for NormalMixture {
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
-        (p[0].log_softmax(-1) + x.unsqueeze(-1).normal_log_prob(p[1], p[2])).logsumexp(-1)
+        log_joint(p, x).logsumexp(-1)
+    }
+
+    fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(log_joint(p, x).softmax(-1))
     }
 
     fn cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {

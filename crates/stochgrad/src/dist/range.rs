@@ -10,7 +10,8 @@ use super::Instance;
 use crate::graph::{Alias, Domain, End, Interval, Kind, NodeId};
 use crate::ops::{Mul, Pointwise};
 use crate::tape::{
-    Fan, Known, MatrixRole, PointwiseOp, Pole, Range, Recording, Rule, Support, Trend, Var,
+    Fan, Known, MatrixRole, PointwiseOp, Pole, Range, Recording, Rule, Support, SupportKind, Trend,
+    Var,
 };
 
 impl<T> Var<'_, T> {
@@ -119,8 +120,9 @@ impl Known {
         let low = support.low.as_literal().unwrap_or(f64::NEG_INFINITY);
         let high = support.high.as_literal().unwrap_or(f64::INFINITY);
         let is_whole = support.kind.is_discrete();
+        let reaches_ends = is_whole || support.kind == SupportKind::Inflated;
         let interval =
-            if is_whole { Interval::closed(low, high) } else { Interval::open(low, high) };
+            if reaches_ends { Interval::closed(low, high) } else { Interval::open(low, high) };
         Self { is_whole, ..Self::between(interval) }
     }
 

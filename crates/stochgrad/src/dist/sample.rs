@@ -197,7 +197,8 @@ impl<'t> Instance<'t> {
             .leaf(Kind::Constant, Value::of(value.clone()), self.core.line())
             .broadcast(&self.shape);
         let support = self.support();
-        x.require(self.family.rule.name(), "fixed draw", support.domain().unwrap_or(Domain::Real));
+        self.require_possible(x, "fixed draw", &support);
+        x.require(self.family.rule.name(), "fixed draw", Domain::Real);
         let outside = x.outside(support.low, support.high);
         match outside.peek()?.as_slice().iter().position(|&outside| outside != 0.0) {
             None => {

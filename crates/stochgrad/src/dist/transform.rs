@@ -293,8 +293,7 @@ impl<'t> Instance<'t> {
             let part = map.log_slope(x);
             log_jacobian = Some(log_jacobian.map_or(part, |sum| sum + part));
         }
-        let is_vector = self.shape.len() > self.batch_rank;
-        (x, log_jacobian.map(|sum| if is_vector { sum.sum_axis(-1) } else { sum }))
+        (x, log_jacobian.map(|sum| self.event().iter().fold(sum, |sum, _| sum.sum_axis(-1))))
     }
 
     #[inline]

@@ -24,6 +24,9 @@ impl<'a, 't> Choice<'a, 't> {
                 "no value lies between two indices or counts; expected a `Bernoulli` or a one-hot \
                  draw. Draw a category with `OneHotCategorical`, or choose `LeaveOneOut`",
             )),
+            kind if kind.is_discrete() || kind == SupportKind::Inflated => Err(site.refuse(
+                "its draws have no relaxation; expected a `Bernoulli` or a one-hot draw. Choose `LeaveOneOut`",
+            )),
             _ => Err(site.refuse(
                 "its draws are continuous; expected a `Bernoulli` or a one-hot draw. Choose `Auto`",
             )),

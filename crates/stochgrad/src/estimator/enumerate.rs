@@ -121,6 +121,14 @@ impl<'t> Values<'t> {
                 let places = Tensor::from_fn(&[count], |place| place as f64)?;
                 Ok(Self { count, places: Some(site.draw().constant(places)) })
             }
+            (_, SupportKind::Counts, _) if support.high().number().is_none() => Err(site.refuse(
+                "its largest value is on the tape; expected a plain number. Choose `LeaveOneOut`",
+            )),
+            (_, SupportKind::Tuples | SupportKind::Tallies | SupportKind::Arrangements, _) => {
+                Err(site.refuse(
+                    "its draws are arrays; expected numbers or one-hot vectors. Choose `LeaveOneOut`",
+                ))
+            }
             _ => Err(site.refuse(
                 "it has infinitely many values; expected a finite support. Choose `LeaveOneOut` or \
                  `MeasureValued`",

@@ -156,6 +156,11 @@ impl Parameter {
         Self { event_rank: 1, ..self }
     }
 
+    /// The same parameter, with so many more of its trailing axes belonging to one draw.
+    pub(crate) const fn widened(self, axes: usize) -> Self {
+        Self { event_rank: self.event_rank + axes, ..self }
+    }
+
     pub(crate) const fn erratic(self) -> Self {
         Self { is_erratic: true, ..self }
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::Shape;
 
 use super::{Core, Operand, Var};
@@ -55,9 +56,17 @@ pub trait Distribution: Any + Send + Sync {
         None
     }
 
-    /// 1 if a draw is a vector, as long as the last axis of the first parameter; 0 if it is a number.
+    /// How many trailing axes make up one draw: 0 for a number, and 1 for a vector, which is as long as
+    /// the last axis of the vector parameters unless [`Self::shape`] says otherwise.
     fn event_rank(&self) -> usize {
         0
+    }
+
+    /// The batch axes of a draw and then its event axes, if the parameters' own do not tell them. It is
+    /// asked before the parameters are checked, and may go by their shapes and by plain numbers alone.
+    fn shape(&self, p: &[Var<'_>]) -> Option<Result<Vec<usize>>> {
+        let _ = p;
+        None
     }
 
     /// Checks what ties the parameters together, by [`Var::require`].
@@ -91,6 +100,13 @@ pub trait Distribution: Any + Send + Sync {
     /// `KL(self(q) ‖ other(p))`, if it has a closed form.
     fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
         let _ = (q, other, p);
+        None
+    }
+
+    /// For a family that sums a latent class out, the probability of each class given `x`, along a
+    /// last axis.
+    fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let _ = (p, x);
         None
     }
 }
@@ -220,10 +236,10 @@ impl fmt::Debug for Noise<'_> {
 
 /// Where the draws of a distribution lie.
 #[derive(Clone, Copy, Debug)]
-pub struct Support<'t> {
+pub struct Support<'t, T = f64> {
     pub(crate) kind: SupportKind,
-    pub(crate) low: Operand<'t>,
-    pub(crate) high: Operand<'t>,
+    pub(crate) low: Operand<'t, T>,
+    pub(crate) high: Operand<'t, T>,
 }
 
 /// The kind of set that a [`Support`] is.
@@ -242,17 +258,29 @@ pub enum SupportKind {
     OneHot,
     /// The whole numbers from 0 to a bound, which may be infinite.
     Counts,
+    /// Arrays of whole numbers from 0 to a bound. Not every one need be possible.
+    Tuples,
+    /// Vectors of whole numbers that sum to the bound.
+    Tallies,
+    /// Vectors of whole numbers from 0 to a bound, no two of them equal.
+    Arrangements,
+    /// An interval with a density, and the number 0 in it, which has a mass.
+    Inflated,
 }
 
 impl SupportKind {
     /// Whether draws have a mass rather than a density.
     pub fn is_discrete(self) -> bool {
-        matches!(self, Self::Binary | Self::OneHot | Self::Counts)
+        !matches!(self, Self::Interval | Self::Circle | Self::Simplex | Self::Inflated)
     }
 }
 
 impl<'t> Support<'t> {
-    fn new(kind: SupportKind, low: impl Into<Operand<'t>>, high: impl Into<Operand<'t>>) -> Self {
+    pub(crate) fn new(
+        kind: SupportKind,
+        low: impl Into<Operand<'t>>,
+        high: impl Into<Operand<'t>>,
+    ) -> Self {
         Self { kind, low: low.into(), high: high.into() }
     }
 
@@ -291,18 +319,35 @@ impl<'t> Support<'t> {
         Self::new(SupportKind::OneHot, 0.0, 1.0)
     }
 
-    /// The whole numbers from 0 to `most`: a number, perhaps infinite, or a parameter that was given
-    /// as a number.
+    /// The whole numbers from 0 to `most`, which may be infinite.
     pub fn counts(most: impl Into<Operand<'t>>) -> Self {
         Self::new(SupportKind::Counts, 0.0, most)
     }
 
+    /// Arrays of whole numbers from 0 to `most`. `log_prob` must be `-inf` at those that are impossible.
+    pub fn tuples(most: impl Into<Operand<'t>>) -> Self {
+        Self::new(SupportKind::Tuples, 0.0, most)
+    }
+}
+
+impl<'t, T> Support<'t, T> {
     /// The kind of set.
     pub fn kind(&self) -> SupportKind {
         self.kind
     }
 
-    /// How many values one element can take, if that is finite and the draw is a number.
+    /// The lowest value of each element, which broadcasts to the shape of a draw. See [`Self::high`].
+    pub fn low(&self) -> Operand<'t, T> {
+        self.low
+    }
+
+    /// The highest value of each element. A bound that the family fixes, or that follows from plain
+    /// numbers, is a [number](Operand::number), perhaps an infinite one.
+    pub fn high(&self) -> Operand<'t, T> {
+        self.high
+    }
+
+    /// How many values one element can take, if a draw is a number and a plain number bounds it.
     pub fn count(&self) -> Option<usize> {
         let most = self.high.as_literal().filter(|most| most.is_finite())?;
         matches!(self.kind, SupportKind::Binary | SupportKind::Counts)
@@ -314,16 +359,16 @@ impl<'t> Support<'t> {
 /// follow the family's parameters.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Transforms {
-    links: [Option<Link>; 4],
+    links: [Option<Link>; Self::MOST],
     len: u8,
 }
 
 impl Transforms {
-    /// With one more, if there is room.
-    pub fn then(mut self, transform: Option<Link>) -> Option<Self> {
-        *self.links.get_mut(usize::from(self.len))? = transform;
+    pub const MOST: usize = 4;
+
+    pub fn push(&mut self, transform: Option<Link>) {
+        self.links[usize::from(self.len)] = transform;
         self.len += 1;
-        Some(self)
     }
 }
 
