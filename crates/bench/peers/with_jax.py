@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
+from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import cho_solve
 
 Params = dict[str, Array]
 Losses = tuple[Array, Array]  # what is differentiated, and the loss that it stands for
@@ -36,12 +38,49 @@ def surprise(logits: Array, x: Array) -> Array:
     return jax.nn.softplus(logits) - x * logits
 
 
-def vae(p: Params, x: Array, eps: Array) -> Losses:
-    loc, log_scale = jnp.split(mlp(p, "encoder", x, jax.nn.relu), 2, -1)
-    logits = mlp(p, "decoder", loc + jnp.exp(log_scale) * eps, jax.nn.relu)
+def negative_elbo(code: Array, decode: Callable[[Array], Array], x: Array, eps: Array) -> Losses:
+    loc, log_scale = jnp.split(code, 2, -1)
+    logits = decode(loc + jnp.exp(log_scale) * eps)
     kl = ((loc**2 + jnp.exp(2 * log_scale) - 1) / 2 - log_scale).sum(-1)
     loss = (kl + surprise(logits, x).sum(-1)).mean()
     return loss, loss
+
+
+def vae(p: Params, x: Array, eps: Array) -> Losses:
+    decode = partial(mlp, p, "decoder", activation=jax.nn.relu)
+    return negative_elbo(mlp(p, "encoder", x, jax.nn.relu), decode, x, eps)
+
+
+def down(x: Array, w: Array) -> Array:
+    return lax.conv_general_dilated(x, w, (2, 2), [(1, 1)] * 2, dimension_numbers=("NHWC", "WHIO", "NHWC"))
+
+
+@jax.custom_vjp
+def up(x: Array, w: Array) -> Array:
+    """The transpose of `down`. XLA's own derivative in the weight takes over ten times as long."""
+    layout = ("NHWC", "WHIO", "NHWC")
+    return lax.conv_transpose(x, w, (2, 2), [(2, 2)] * 2, dimension_numbers=layout, transpose_kernel=True)
+
+
+def up_adjoints(inputs: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
+    in_x, pull = jax.vjp(partial(down, g), inputs[1])
+    return in_x, pull(inputs[0])[0]
+
+
+up.defvjp(lambda x, w: (up(x, w), (x, w)), up_adjoints)
+
+
+def conv(p: Params, x: Array, eps: Array) -> Losses:
+    def decode(z: Array) -> Array:
+        h = mlp(p, "decoder", z, jax.nn.relu).reshape(len(z), 7, 7, -1)
+        for name in ("up.0", "up.1"):
+            h = up(jax.nn.relu(h), p[f"{name}.weight"]) + p[f"{name}.bias"]
+        return h.reshape(x.shape)
+
+    h = x.reshape(-1, 28, 28, 1)
+    for name in ("down.0", "down.1"):
+        h = jax.nn.relu(down(h, p[f"{name}.weight"]) + p[f"{name}.bias"])
+    return negative_elbo(mlp(p, "encoder", h.reshape(len(x), -1), jax.nn.relu), decode, x, eps)
 
 
 def iwae(p: Params, x: Array, eps: Array) -> Losses:
@@ -66,7 +105,8 @@ def sbn(p: Params, x: Array, u: Array, by_element: bool = False) -> Losses:
     return cost.mean() + (advantage * log_q).sum(-1).mean(), cost[0].mean()
 
 
-LOSSES: dict[str, Callable[[Params, Array, Array], Losses]] = {"vae": vae, "iwae": iwae, "sbn": sbn}
+LOSSES: dict[str, Callable[[Params, Array, Array], Losses]]
+LOSSES = {"vae": vae, "iwae": iwae, "sbn": sbn, "conv": conv}
 
 
 def leaves(arrays: Arrays) -> Params:
@@ -114,6 +154,62 @@ def walk(a: Array, uniform: Callable[[Array], Array]) -> tuple[Array, Array]:
     return 0.5 * n**2, 0.5 * n**2 * (n * (1 - p) - p)
 
 
+def gp(p: Params, distances: Array, y: Array) -> Losses:
+    """The covariance's adjoint is written by hand, which halves the time."""
+    signal = jnp.exp(2 * p["log_height"] - 0.5 * jnp.exp(-2 * p["log_length"]) * distances)
+    covariance = signal + jnp.exp(2 * p["log_noise"]) * jnp.eye(len(y))
+    factor = lax.linalg.cholesky(lax.stop_gradient(covariance), symmetrize_input=False)
+    inverse = cho_solve((factor, True), jnp.eye(len(y)))
+    alpha = inverse @ y
+    loss = (y @ alpha + len(y) * np.log(2 * np.pi)) / 2 + jnp.log(jnp.diag(factor)).sum()
+    return (covariance * (inverse - jnp.outer(alpha, alpha))).sum() / 2, loss
+
+
+def hmm(p: Params, y: Array) -> Losses:
+    """The forward algorithm on rescaled probabilities, which is several times as fast as on logarithms."""
+    seen = jax.scipy.stats.norm.logpdf(y[:, None], p["means"], jnp.exp(p["log_scales"]))
+    tops, transitions = lax.stop_gradient(seen.max(1, keepdims=True)), jax.nn.softmax(p["transitions"])
+
+    def step(forward: Array, likelihoods: Array) -> tuple[Array, Array]:
+        scale = lax.stop_gradient((forward * likelihoods).sum())
+        return (forward * likelihoods / scale) @ transitions, scale
+
+    forward, scales = lax.scan(step, jax.nn.softmax(p["initial"]), jnp.exp(seen - tops))
+    loss = -jnp.log(forward.sum()) - jnp.log(scales).sum() - tops.sum()
+    return loss, loss
+
+
+def resample(p: Params, draw: Callable[[Array], Array]) -> Losses:
+    log_q = jax.nn.log_softmax(p["logits"])
+    z = draw(lax.stop_gradient(jnp.exp(log_q)))
+    costs = z.astype(log_q.dtype) / len(z)
+    return costs @ log_q[z], costs.sum()
+
+
+def at_point(case: Case, p: Params, draw: Callable[[Array], Array]) -> Losses:
+    """`gp`, `hmm` or `resample`; the last on the draws that `draw` makes from probabilities."""
+    match case.workload:
+        case "gp":
+            return gp(p, jnp.array(case.distances()), jnp.array(case.series()))
+        case "hmm":
+            return hmm(p, jnp.array(case.series()))
+    return resample(p, draw)
+
+
+def packed(case: Case) -> Step:
+    """The parameters go in as one array, and the loss and gradient come out as one: a call costs less."""
+    flat, unravel = ravel_pytree({name: jnp.array(w) for name, w in case.point().items()})
+
+    def gradient(flat: Array, key: Array) -> Array:
+        def draw(chances: Array) -> Array:
+            return random.choice(key, case.size, (case.size,), p=chances)
+
+        slope, loss = jax.grad(lambda flat: at_point(case, unravel(flat), draw), has_aux=True)(flat)
+        return jnp.append(slope, loss)
+
+    return gradients(gradient, flat, 1 if case.workload == "gp" else 20, 1)
+
+
 def gradients(gradient: Callable[[Array, Array], Array], at: Array, calls: int, units: int) -> Step:
     """A step of `calls` separate calls, each with a fresh seed."""
     seeded, seeds = jax.jit(lambda p, seed: gradient(p, random.key(seed))), count()
@@ -149,6 +245,8 @@ def prepare(case: Case) -> Step:
                 return gradients(many, jnp.array(CHAIN_AT), 1, case.replicates())
             case "walk":
                 return gradients(walks, jnp.array(case.logit()), 100, 1)
+            case "gp" | "hmm" | "resample":
+                return packed(case)
         gamma = jax.grad(lambda shape, key: (random.gamma(key, shape) ** 2).sum())
         return gradients(gamma, jnp.linspace(0.1, 10, case.size), 1, case.size)
 
@@ -167,6 +265,10 @@ def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
             case "gamma":
                 slope = lax.random_gamma_grad(jnp.linspace(0.1, 10, case.size), noise)
                 loss, gradient = (noise**2).sum(), {"shape": 2 * noise * slope}
+            case "gp" | "hmm" | "resample":
+                slopes = jax.grad(lambda p: at_point(case, p, lambda _: noise.astype(int)), has_aux=True)
+                gradient, loss = jax.jit(slopes)(case.point())
+                return float(loss), {name: np.asarray(g) for name, g in gradient.items()}
             case name:
                 x = jnp.array(given.pop("x"))
                 losses = partial(sbn, by_element=True) if name == "sbn" else LOSSES[name]

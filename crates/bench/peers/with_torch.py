@@ -4,13 +4,22 @@
 
 from worker import CHAIN_AT, THREADS, Arrays, Case, Step, serve  # isort: skip
 
+import math
 import random
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, linear, logsigmoid
+from torch.nn.functional import (
+    binary_cross_entropy_with_logits,
+    conv2d,
+    conv_transpose2d,
+    linear,
+    logsigmoid,
+    unfold,
+)
 
 Params = dict[str, Tensor]
 Losses = tuple[Tensor, Tensor]  # what is differentiated, and the loss that it stands for
@@ -32,13 +41,36 @@ def surprise(logits: Tensor, x: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(logits, x, reduction="none")
 
 
-def vae(p: Params, x: Tensor, eps: Tensor) -> Losses:
-    loc, log_scale = mlp(p, "encoder", x, torch.relu_).chunk(2, -1)
+def negative_elbo(code: Tensor, decode: Callable[[Tensor], Tensor], x: Tensor, eps: Tensor) -> Losses:
+    loc, log_scale = code.chunk(2, -1)
     scale = log_scale.exp()
-    logits = mlp(p, "decoder", torch.addcmul(loc, scale, eps), torch.relu_)
+    logits = decode(torch.addcmul(loc, scale, eps))
     kl = ((loc**2 + scale**2 - 1) / 2 - log_scale).sum()
     loss = (kl + binary_cross_entropy_with_logits(logits, x, reduction="sum")) / len(x)
     return loss, loss
+
+
+def vae(p: Params, x: Tensor, eps: Tensor) -> Losses:
+    decode = partial(mlp, p, "decoder", activation=torch.relu_)
+    return negative_elbo(mlp(p, "encoder", x, torch.relu_), decode, x, eps)
+
+
+# For each place and tap of the last layer of `conv`, its pixel counted from 1, or 0 in the padding.
+PIXELS = unfold(torch.arange(1.0, 785).view(1, 28, 28), 4, padding=1, stride=2).T.flatten().long()
+
+
+def conv(p: Params, x: Tensor, eps: Tensor) -> Losses:
+    def decode(z: Tensor) -> Tensor:
+        h = mlp(p, "decoder", z, torch.relu_).relu_().view(len(z), 7, 7, -1).permute(0, 3, 1, 2)
+        h = conv_transpose2d(h, p["up.0.weight"], p["up.0.bias"], 2, 1).relu_()
+        # To one channel, a product and a scatter take half the time of conv_transpose2d.
+        taps = (h.permute(0, 2, 3, 1) @ p["up.1.weight"].view(-1, 16)).flatten(1)
+        return torch.zeros(len(z), 785).scatter_add_(1, PIXELS.expand_as(taps), taps)[:, 1:] + p["up.1.bias"]
+
+    h = x.view(-1, 28, 28, 1).permute(0, 3, 1, 2)
+    for name in ("down.0", "down.1"):
+        h = conv2d(h, p[f"{name}.weight"], p[f"{name}.bias"], 2, 1).relu_()
+    return negative_elbo(mlp(p, "encoder", h.permute(0, 2, 3, 1).flatten(1), torch.relu_), decode, x, eps)
 
 
 def iwae(p: Params, x: Tensor, eps: Tensor) -> Losses:
@@ -63,14 +95,23 @@ def sbn(p: Params, x: Tensor, u: Tensor, by_element: bool = False) -> Losses:
     return cost.mean() + (advantage * log_q).sum(-1).mean(), cost[0].mean()
 
 
-def leaves(arrays: Arrays) -> Params:
-    return {name: torch.tensor(w).float().requires_grad_() for name, w in arrays.items()}
+LOSSES: dict[str, Callable[[Params, Tensor, Tensor], Losses]]
+LOSSES = {"vae": vae, "iwae": iwae, "sbn": sbn, "conv": conv}
+
+
+def leaves(arrays: Arrays, dtype: torch.dtype = torch.float32) -> Params:
+    def leaf(w: Tensor) -> Tensor:
+        return (w.to(memory_format=torch.channels_last) if w.ndim == 4 else w).requires_grad_()
+
+    return {name: leaf(torch.tensor(w, dtype=dtype)) for name, w in arrays.items()}
+
+
+def slopes(losses: Losses, p: Params) -> tuple[Tensor, Params]:
+    return losses[1], dict(zip(p, torch.autograd.grad(losses[0], list(p.values())), strict=True))
 
 
 def training(case: Case) -> Step:
-    losses: dict[str, Callable[[Params, Tensor, Tensor], Losses]]
-    losses = {"vae": vae, "iwae": iwae, "sbn": sbn}
-    loss, shape = losses[case.model()], case.noise_shape()
+    loss, shape = LOSSES[case.model()], case.noise_shape()
     noise = torch.rand if case.workload == "sbn" else torch.randn
     p, batches = leaves(case.weights()), cycle([torch.tensor(x) for x in case.batches()])
     adam = torch.optim.Adam(p.values(), 1e-3, fused=True)
@@ -109,6 +150,56 @@ def shapes(case: Case) -> Tensor:
     return torch.linspace(0.1, 10, case.size, dtype=torch.float64, requires_grad=True)
 
 
+def gp(p: Params, distances: Tensor, y: Tensor) -> Losses:
+    """The covariance's adjoint is written by hand, which halves the time."""
+    signal = torch.addcmul(2 * p["log_height"], distances, -0.5 * (-2 * p["log_length"]).exp()).exp_()
+    noise = (2 * p["log_noise"]).exp()
+    with torch.no_grad():
+        covariance = signal.clone()
+        covariance.diagonal().add_(noise)
+        factor = torch.linalg.cholesky_ex(covariance.T)[0]
+        inverse = torch.cholesky_inverse(factor).T
+        alpha = inverse @ y
+        loss = (y @ alpha + len(y) * math.log(2 * math.pi)) / 2 + factor.diagonal().log().sum()
+        adjoint = inverse.addr_(alpha, alpha, beta=0.5, alpha=-0.5)
+    return signal.flatten() @ adjoint.flatten() + noise * adjoint.trace(), loss
+
+
+def hmm(p: Params, y: Tensor) -> Losses:
+    """The steps' matrices are multiplied in pairs, which takes far fewer calls than a loop over them."""
+    seen = -0.5 * ((y[:, None] - p["means"]) * (-p["log_scales"]).exp()) ** 2 - p["log_scales"]
+    tops = seen.detach().amax(1, keepdim=True)
+    forward, total = p["initial"].softmax(0), tops.sum() - len(y) * math.log(2 * math.pi) / 2
+    steps = (seen - tops).exp()[:, :, None] * p["transitions"].softmax(1)
+    while len(steps) > 1:
+        if len(steps) % 2:
+            forward, steps = forward @ steps[0], steps[1:]
+        steps = torch.bmm(*steps.unflatten(0, (-1, 2)).unbind(1))
+        tops = steps.detach().amax((1, 2), keepdim=True)
+        steps, total = steps / tops, total + tops.log().sum()
+    loss = -total - (forward @ steps[0]).sum().log()
+    return loss, loss
+
+
+def resample(p: Params, z: Tensor | None = None) -> Losses:
+    log_q = p["logits"].log_softmax(0)
+    z = torch.multinomial(log_q.detach().exp(), len(log_q), replacement=True) if z is None else z
+    costs = z.double() / len(z)
+    return costs @ log_q.gather(0, z), costs.sum()
+
+
+def at_point(case: Case, z: Tensor | None = None) -> Callable[[], tuple[Tensor, Params]]:
+    """The loss and the gradient of `gp`, `hmm` or `resample`; the last on fresh draws, or on `z`."""
+    p, y = leaves(case.point(), torch.float64), torch.tensor(case.series())
+    match case.workload:
+        case "gp":
+            distances = torch.tensor(case.distances())
+            return lambda: slopes(gp(p, distances, y), p)
+        case "hmm":
+            return lambda: slopes(hmm(p, y), p)
+    return lambda: slopes(resample(p, z), p)
+
+
 def prepare(case: Case) -> Step:
     def noise(*draws: int) -> Tensor:
         return torch.randn(case.size, *draws, dtype=torch.float64)
@@ -125,6 +216,8 @@ def prepare(case: Case) -> Step:
         case "gamma":
             a = shapes(case)
             return lambda: torch.autograd.grad((torch._standard_gamma(a) ** 2).sum(), a), case.size
+        case "gp" | "hmm" | "resample":
+            return at_point(case), 1
     return training(case)
 
 
@@ -139,12 +232,12 @@ def check(case: Case, given: Arrays) -> tuple[float, Arrays]:
         case "gamma":
             slope = torch._standard_gamma_grad(shapes(case).detach(), noise)
             loss, gradient = (noise**2).sum(), {"shape": 2 * noise * slope}
+        case "gp" | "hmm" | "resample":
+            loss, gradient = at_point(case, noise.long())()
         case name:
             x = torch.tensor(given.pop("x")).float()
             p, noise = leaves(given), noise.float()
-            plain = vae if name == "vae" else iwae
-            surrogate, loss = sbn(p, x, noise, True) if name == "sbn" else plain(p, x, noise)
-            gradient = dict(zip(p, torch.autograd.grad(surrogate, list(p.values())), strict=True))
+            loss, gradient = slopes(sbn(p, x, noise, True) if name == "sbn" else LOSSES[name](p, x, noise), p)
     return torch.as_tensor(loss).item(), {name: g.numpy() for name, g in gradient.items()}
 
 

@@ -29,6 +29,7 @@ Arrays = dict[str, NDArray[np.float64]]
 Step = tuple[Callable[[], object], int]  # a step, and how many units of work it does
 CHAIN_AT = (0.9, 0.1, -1.0)
 MNIST_IMAGES = 12_800
+STATES = 5
 
 
 class Case(NamedTuple):
@@ -59,12 +60,14 @@ class Case(NamedTuple):
             "vae": {"encoder": [784, h, 40], "decoder": [20, h, 784]},
             "iwae": {"encoder": [784, h, h, 100], "decoder": [50, h, h, 784]},
             "sbn": {"encoder": [784, h], "decoder": [h, 784]},
+            "conv": {"encoder": [2 * h * 49, 40], "decoder": [20, 2 * h * 49]},
         }.get(self.model(), {})
 
     def noise_shape(self) -> tuple[int, ...]:
         """The shape of the noise of one training step."""
         return {
             "vae": (self.size, 20),
+            "conv": (self.size, 20),
             "iwae": (50, self.size, 50),
             "sbn": (4, self.size, self.hidden),
         }[self.model()]
@@ -77,7 +80,36 @@ class Case(NamedTuple):
             for i, (m, n) in enumerate(pairwise(widths)):
                 weights[f"{name}.{i}.weight"] = rng.uniform(-1, 1, (n, m)) / m**0.5
                 weights[f"{name}.{i}.bias"] = rng.uniform(-1, 1, n) / m**0.5
+        if self.workload == "conv":
+            for i, (m, n) in enumerate(pairwise([1, self.hidden, 2 * self.hidden])):
+                for name, outputs in ((f"down.{i}", n), (f"up.{1 - i}", m)):
+                    weights[f"{name}.weight"] = rng.uniform(-1, 1, (n, m, 4, 4)) / (16 * m) ** 0.5
+                    weights[f"{name}.bias"] = rng.uniform(-1, 1, outputs) / (16 * m) ** 0.5
         return weights
+
+    def point(self) -> Arrays:
+        """The parameters of `gp`, `hmm` or `resample`."""
+        wave = np.cos(np.arange(STATES))
+        match self.workload:
+            case "gp":
+                return {"log_height": np.array(0.2), "log_length": np.array(0.1), "log_noise": np.array(-1.0)}
+            case "hmm":
+                transitions = np.cos(np.arange(STATES**2)).reshape(STATES, STATES)
+                return {
+                    "initial": wave / 2,
+                    "transitions": transitions,
+                    "means": 2 * wave,
+                    "log_scales": 0.3 * wave,
+                }
+        return {"logits": np.sin(np.arange(self.size))}
+
+    def series(self) -> NDArray[np.float64]:
+        """What `gp` and `hmm` explain."""
+        return 2 * np.sin(0.05 * np.arange(self.size)) + 0.5 * np.sin(1.7 * np.arange(self.size))
+
+    def distances(self) -> NDArray[np.float64]:
+        """The squared distances between the points of `gp`."""
+        return (0.05 * (np.arange(self.size)[:, None] - np.arange(self.size))) ** 2
 
     def replicates(self) -> int:
         """How many chains `chain-many` runs in a step."""
@@ -107,6 +139,19 @@ def read(case: Case, folder: Path) -> Arrays:
     return arrays
 
 
+def swap_features(arrays: Arrays, first: int, second: int) -> Arrays:
+    """Reorders the features that the linear layers of `conv` see, from [first, second] to the reverse.
+
+    The peers are faster with the channels last, and this saves them a copy at every step.
+    """
+    swapped = dict(arrays)
+    for name, before in (("encoder.0.weight", 40), ("decoder.0.weight", 1), ("decoder.0.bias", 1)):
+        swapped[name] = (
+            arrays[name].reshape(before, first, second, -1).swapaxes(1, 2).reshape(arrays[name].shape)
+        )
+    return swapped
+
+
 def serve(prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple[float, Arrays]]) -> None:
     """Answers requests until the input ends."""
 
@@ -131,7 +176,11 @@ def serve(prepare: Callable[[Case], Step], check: Callable[[Case, Arrays], tuple
             answer = time.perf_counter() - start
         else:
             folder = Path(rest[0])
-            answer, gradient = check(case, read(case, folder))
+            if workload == "conv":
+                answer, gradient = check(case, swap_features(read(case, folder), 2 * case.hidden, 49))
+                gradient = swap_features(gradient, 49, 2 * case.hidden)
+            else:
+                answer, gradient = check(case, read(case, folder))
             for name, slope in gradient.items():
                 slope.astype("<f8").tofile(folder / f"{name}.gradient")
         print(answer, flush=True)

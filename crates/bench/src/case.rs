@@ -14,6 +14,8 @@ pub enum Workload {
     Iwae,
     /// An Adam step of a sigmoid belief net by leave-one-out over 4 draws, on a batch of `size`.
     Sbn,
+    /// An Adam step of a convolutional VAE, on a batch of `size`.
+    Conv,
     /// One gradient of a chain of `size` Normal draws.
     Chain,
     /// The same, as one of many replicates.
@@ -22,6 +24,12 @@ pub enum Workload {
     Walk,
     /// One of `size` Gamma draws, with its implicit gradient.
     Gamma,
+    /// The evidence of a Gaussian process on `size` points, and its gradient.
+    Gp,
+    /// The evidence of a hidden Markov model over `size` steps, and its gradient.
+    Hmm,
+    /// [`Classes`](Self::Classes), at the size of a particle filter.
+    Resample,
     /// One gradient of a chain of `size` coins, each with a cost.
     ScoreChain,
     /// `size` Hessian-vector products of a network, on one tape.
@@ -42,15 +50,19 @@ pub enum Workload {
 
 impl Workload {
     /// Those that the peers run too.
-    pub const SHARED: [Self; 8] = [
+    pub const SHARED: [Self; 12] = [
         Self::Vae,
         Self::VaeMnist,
         Self::Iwae,
         Self::Sbn,
+        Self::Conv,
         Self::Chain,
         Self::ChainMany,
         Self::Walk,
         Self::Gamma,
+        Self::Gp,
+        Self::Hmm,
+        Self::Resample,
     ];
 
     /// Those that a careless engine makes quadratic.
@@ -71,10 +83,14 @@ impl Workload {
             Self::VaeMnist => "vae-mnist",
             Self::Iwae => "iwae",
             Self::Sbn => "sbn",
+            Self::Conv => "conv",
             Self::Chain => "chain",
             Self::ChainMany => "chain-many",
             Self::Walk => "walk",
             Self::Gamma => "gamma",
+            Self::Gp => "gp",
+            Self::Hmm => "hmm",
+            Self::Resample => "resample",
             Self::ScoreChain => "score-chain",
             Self::HessianVector => "hessian-vector",
             Self::Indexing => "indexing",
@@ -92,9 +108,12 @@ impl Workload {
             Self::Vae | Self::VaeMnist => (128, 400),
             Self::Iwae => (20, 200),
             Self::Sbn => (100, 200),
-            Self::Chain | Self::ChainMany => (100, 0),
+            Self::Conv => (128, 32),
+            Self::Chain | Self::ChainMany | Self::Hmm => (100, 0),
             Self::Walk => (1, 0),
             Self::Gamma => (100_000, 0),
+            Self::Gp => (400, 0),
+            Self::Resample => (4096, 0),
             Self::ScoreChain => (10_000, 0),
             Self::HessianVector => (20, 0),
             Self::Indexing => (1000, 0),
@@ -106,14 +125,21 @@ impl Workload {
 
     /// Whether it trains networks, in `f32`. The others take gradients, in `f64`.
     pub fn trains(self) -> bool {
-        matches!(self, Self::Vae | Self::VaeMnist | Self::Iwae | Self::Sbn)
+        matches!(self, Self::Vae | Self::VaeMnist | Self::Iwae | Self::Sbn | Self::Conv)
+    }
+
+    /// Whether the release can run it.
+    pub fn is_released(self) -> bool {
+        !matches!(self, Self::Conv | Self::Gp | Self::Hmm)
     }
 
     /// The ways in which stochgrad runs it.
     pub fn forms(self) -> &'static [Form] {
         match self {
             _ if self.trains() => &[Form::Eager, Form::Planned],
-            Self::Chain | Self::Indexing => &[Form::Eager, Form::Planned],
+            Self::Chain | Self::Gp | Self::Hmm | Self::Resample | Self::Indexing => {
+                &[Form::Eager, Form::Planned]
+            }
             Self::ChainMany => &[Form::Planned],
             _ => &[Form::Eager],
         }
@@ -137,7 +163,7 @@ impl FromStr for Workload {
 pub struct Case {
     pub workload: Workload,
     pub size: usize,
-    /// The width of the hidden layers, if there are any.
+    /// The width of the hidden layers, or the channels of the first convolution, if there are any.
     pub hidden: usize,
 }
 

@@ -35,7 +35,8 @@ pub fn peers() -> Fallible<PathBuf> {
 }
 
 /// Builds this very program on the release's crates, so that both run the same workloads, and
-/// returns its path. The benchmark must therefore keep to the API of the release.
+/// returns its path. Outside the feature `unreleased`, the benchmark must therefore keep to the
+/// API of the release.
 pub fn release() -> Fallible<PathBuf> {
     let home = target_folder()?.join(format!("release-{RELEASE}"));
     if !home.exists() {
@@ -51,6 +52,7 @@ pub fn release() -> Fallible<PathBuf> {
         "build",
         "--quiet",
         "--release",
+        "--no-default-features",
         "-p",
         "stochgrad-bench",
         "--target-dir",

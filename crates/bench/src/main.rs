@@ -11,6 +11,8 @@ mod ours;
 mod race;
 mod sections;
 mod table;
+#[cfg(feature = "unreleased")]
+mod unreleased;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -27,7 +29,7 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "\
 Usage: cargo run --release -p stochgrad-bench -- [WORKLOAD...] [OPTIONS]
 
-Workloads: vae vae-mnist iwae sbn chain chain-many walk gamma
+Workloads: vae vae-mnist iwae sbn conv chain chain-many walk gamma gp hmm resample
 Of growth: score-chain hessian-vector indexing classes learned-baselines late-baselines reorder reorder-rows
 
   --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth barrier

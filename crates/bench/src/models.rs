@@ -4,11 +4,15 @@ use stochgrad::prelude::*;
 
 use crate::case::{Case, Workload};
 use crate::images::PIXELS;
+#[cfg(feature = "unreleased")]
+use crate::unreleased;
 
 pub type Model<T> = Box<dyn Fn(&Tape<T>) -> Result<()> + Sync>;
+/// A model of a batch of images.
+pub type Network = Box<dyn Fn(&Tape<f32>, &Tensor<f32>) -> Result<()>>;
 
-/// The model of a workload that trains networks, for a batch of images.
-pub fn network(case: Case) -> impl Fn(&Tape<f32>, &Tensor<f32>) -> Result<()> {
+/// The model of a workload that trains networks.
+pub fn network(case: Case) -> Network {
     let h = case.hidden;
     let (encoder, decoder, activation, objective): (&[_], &[_], _, Objective) = match case.workload
     {
@@ -16,16 +20,18 @@ pub fn network(case: Case) -> impl Fn(&Tape<f32>, &Tensor<f32>) -> Result<()> {
             (&[PIXELS, h, 40], &[20, h, PIXELS], Activation::Relu, vae)
         }
         Workload::Iwae => (&[PIXELS, h, h, 100], &[50, h, h, PIXELS], Activation::Tanh, iwae),
+        #[cfg(feature = "unreleased")]
+        Workload::Conv => return unreleased::conv(case),
         _ => (&[PIXELS, h], &[h, PIXELS], Activation::Tanh, sbn),
     };
     let encoder = Mlp::new("encoder", encoder, activation);
     let decoder = Mlp::new("decoder", decoder, activation);
-    move |t, x| {
+    Box::new(move |t, x| {
         let x = t.input("x", x.clone());
         let log_likelihood = |z| Bernoulli::logits(decoder.forward(z)).log_prob(x).sum_axis(-1);
         t.cost(objective(t, encoder.forward(x), &log_likelihood)?.mean());
         Ok(())
-    }
+    })
 }
 
 /// The loss of each image, from the encoder's output and `ln p(x | z)`.
@@ -37,7 +43,7 @@ fn posterior(code: Var<'_, f32>, latents: usize) -> stochgrad::Dist<'_, f32> {
     Normal::new(code.slice(-1, ..latents), code.slice(-1, latents..).exp())
 }
 
-fn vae<'t>(
+pub fn vae<'t>(
     t: &'t Tape<f32>,
     code: Var<'t, f32>,
     log_p: Likelihood<'_, 't>,
@@ -81,6 +87,10 @@ pub fn graph(case: Case) -> Result<Model<f64>> {
                 Tensor::from_fn(&[size], |i| 0.1 + 9.9 * i as f64 / (size - 1).max(1) as f64)?;
             Box::new(move |t| gamma(t, &shapes))
         }
+        #[cfg(feature = "unreleased")]
+        Workload::Gp => unreleased::gp(size)?,
+        #[cfg(feature = "unreleased")]
+        Workload::Hmm => unreleased::hmm(size)?,
         Workload::ScoreChain => Box::new(move |t| score_chain(t, size)),
         Workload::HessianVector => {
             let network = Mlp::new("network", &[64, 128, 8], Activation::Tanh);
@@ -91,7 +101,7 @@ pub fn graph(case: Case) -> Result<Model<f64>> {
             let weights = Tensor::from_fn(&[size], |i| (i as f64).sin())?;
             Box::new(move |t| indexing(t, &weights))
         }
-        Workload::Classes => {
+        Workload::Classes | Workload::Resample => {
             let logits = Tensor::from_fn(&[size], |i| (i as f64).sin())?;
             Box::new(move |t| classes(t, &logits))
         }

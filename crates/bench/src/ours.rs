@@ -23,6 +23,9 @@ pub type Step = Box<dyn FnMut() -> Result<usize>>;
 
 /// Sets a case up, and takes its first step.
 pub fn warm(case: Case, form: Form, mnist: Option<&Path>) -> Fallible<Step> {
+    if !case.workload.is_released() && !cfg!(feature = "unreleased") {
+        return Err(format!("{} needs the feature `unreleased`", case.label()).into());
+    }
     let mut step = match case.workload {
         Workload::ChainMany => replicates(case),
         Workload::HessianVector => hessian_products(case),
@@ -67,6 +70,7 @@ fn gradients(case: Case, form: Form) -> Result<Step> {
     // Short gradients are timed by the hundred, so that the median is not that of a short walk.
     let (calls, units) = match case.workload {
         Workload::Gamma => (1, case.size),
+        Workload::Gp | Workload::Resample => (1, 1),
         workload if Workload::GROWTH.contains(&workload) => (1, 1),
         _ => (100, 100),
     };

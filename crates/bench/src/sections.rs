@@ -12,7 +12,7 @@ use crate::{Fallible, barrier, machine};
 
 type Section = fn(&mut Bench) -> Fallible<()>;
 
-/// In the order in which they run. `start` is first, since it needs processes that are cold.
+/// In the order in which they run.
 pub const SECTIONS: [(&str, Section); 10] = [
     ("start", start),
     ("agree", agree),
@@ -54,11 +54,11 @@ impl Bench {
     /// All who run a case, with each of our forms next to the release's.
     fn sides(&self, case: Case) -> Vec<Side> {
         let mut sides = Vec::new();
+        let has_release =
+            case.workload.is_released() && self.options.rivals.contains(&Rival::Release);
         for form in self.options.forms(case) {
             sides.push(Side::Ours(form));
-            sides.extend(
-                self.options.rivals.contains(&Rival::Release).then_some(Side::Release(form)),
-            );
+            sides.extend(has_release.then_some(Side::Release(form)));
         }
         sides.extend(self.peers(case.workload).into_iter().map(Side::Peer));
         sides
@@ -115,23 +115,24 @@ impl Bench {
 }
 
 fn start(bench: &mut Bench) -> Fallible<()> {
-    let (vae, threads) = (Workload::Vae.standard(), bench.options.threads[0]);
-    let sides = bench.sides(vae);
-    sides.iter().try_for_each(|&side| bench.program(side).map(drop))?;
     let columns = ["", "From launch, s", "From having the data, s", "Peak memory, MiB"];
-    heading("The first step of `vae`, and its memory", &columns);
-    for side in sides {
-        let name = match side {
-            Side::Ours(form) | Side::Portable(form) => format!("Ours, {}", form.name()),
-            Side::Release(form) => format!("Release, {}", form.name()),
-            Side::Peer(peer) => peer.name().into(),
-        };
-        let launch = Instant::now();
-        let worker = bench.worker(side, threads)?;
-        let first = worker.ask(format_args!("first {vae}"))?;
-        let cold = launch.elapsed().as_secs_f64();
-        worker.time(vae, 0.3)?;
-        row(&[name, figure(cold), figure(first), figure(worker.peak_memory()?)]);
+    for case in bench.options.cases(&[Workload::Vae, Workload::Gp]) {
+        let sides = bench.sides(case);
+        sides.iter().try_for_each(|&side| bench.program(side).map(drop))?;
+        heading(&format!("The first step of {}, and its memory", case.label()), &columns);
+        for side in sides {
+            let name = match side {
+                Side::Ours(form) | Side::Portable(form) => format!("Ours, {}", form.name()),
+                Side::Release(form) => format!("Release, {}", form.name()),
+                Side::Peer(peer) => peer.name().into(),
+            };
+            let launch = Instant::now();
+            let mut worker = bench.launch(side, bench.options.threads[0])?;
+            let first = worker.ask(format_args!("first {case}"))?;
+            let cold = launch.elapsed().as_secs_f64();
+            worker.time(case, 0.3)?;
+            row(&[name, figure(cold), figure(first), figure(worker.peak_memory()?)]);
+        }
     }
     Ok(())
 }
@@ -161,7 +162,9 @@ fn speed(bench: &mut Bench) -> Fallible<()> {
 }
 
 fn tenfold(bench: &mut Bench) -> Fallible<()> {
-    let cases: Vec<_> = bench.cases().into_iter().map(Case::tenfold).collect();
+    let mut cases: Vec<_> = bench.cases().into_iter().map(Case::tenfold).collect();
+    // Ten times the points would be a thousand times the work.
+    cases.retain(|case| case.workload != Workload::Gp);
     bench.against_rivals("At ten times the size", &cases, 1)
 }
 
@@ -194,8 +197,9 @@ fn portable(bench: &mut Bench) -> Fallible<()> {
 }
 
 fn busy(bench: &mut Bench) -> Fallible<()> {
-    let threaded =
-        |(case, _): &(Case, _)| !matches!(case.workload, Workload::Chain | Workload::Walk);
+    let threaded = |(case, _): &(Case, _)| {
+        !matches!(case.workload, Workload::Chain | Workload::Walk | Workload::Hmm)
+    };
     let pair = |(case, form)| [1, 2].map(|threads| (Side::Ours(form), case, threads));
     let pairs: Vec<_> = bench.fastest_forms().into_iter().filter(threaded).map(pair).collect();
     heading("Beside a busy process", &["Workload", "One thread, µs", "Two", "Ratio"]);
