@@ -290,11 +290,43 @@ fn bad_sizes_are_refused_with_their_line_and_what_was_expected() {
     }
 }
 
+/// The chance that each output exceeds 0.5 has a closed form, since the output is Normal.
 #[test]
-fn a_kernel_that_moves_a_threshold_is_refused() {
-    let t = Tape::new(0);
-    let z = t.sample("z", Normal::new(0.0, 1.0).iid(&[1, 3, 3]));
-    t.cost(z.conv2d(t.param("w", wave(&[1, 1, 2, 2])), 1, 0).gt(0.5));
-    let error = t.backward().unwrap_err();
-    assert!(error.kind() == ErrorKind::Bias && error.message().contains("conv2d"), "{error}");
+fn a_kernel_that_moves_a_threshold_gets_its_boundary_terms() -> Result<()> {
+    type Layer = for<'t> fn(Var<'t>, Var<'t>) -> Var<'t>;
+    let layers: [Layer; 3] = [
+        |z, w| z.conv2d(w, 1, 1),
+        |z, w| z.conv_transpose2d(w, [1, 2], [0, 1], 0),
+        |z, w| w.conv2d(z, 1, [0, 1]),
+    ];
+    for layer in layers {
+        let (mean, weight) = (wave(&[1, 1, 2, 3]).map(|x| x / 2.0), wave(&[1, 1, 2, 2]));
+        let exact = Tape::new(0);
+        let (mu, w) = (exact.param("mean", &mean), exact.param("w", &weight));
+        let spread = layer(exact.constant(mean.map(|_| 1.0)), w.square()).sqrt();
+        exact.cost(0.5 * (1.0 + ((layer(mu, w) - 0.5) / spread / 2f64.sqrt()).erf()));
+
+        let mut plan = Tape::new(0).plan(|t| {
+            let z = t.sample("z", Normal::new(t.param("mean", &mean), 1.0));
+            Ok(t.cost(layer(z, t.param("w", &weight)).gt(0.5)))
+        })?;
+        let (draws, mut moments) = (40_000, [[0.0; 2]; 10]);
+        plan.run_many(0..draws, |block| {
+            for ([sum, squares], slopes) in moments.iter_mut().zip(block.gradient()) {
+                *sum += slopes.iter().sum::<f64>();
+                *squares += slopes.iter().map(|slope| slope * slope).sum::<f64>();
+            }
+        })?;
+        let slopes = exact.backward()?;
+        let expected = ["mean", "w"].into_iter().flat_map(|name| slopes[name].to_vec());
+        for (moments, expected) in moments.into_iter().zip(expected) {
+            let [mean, square] = moments.map(|total| total / draws as f64);
+            let error = ((square - mean * mean) / draws as f64).sqrt();
+            assert!(
+                error < 0.02 && (mean - expected).abs() <= 4.5 * error,
+                "{mean} ± {error}; expected {expected}"
+            );
+        }
+    }
+    Ok(())
 }

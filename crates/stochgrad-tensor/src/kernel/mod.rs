@@ -124,6 +124,9 @@ compiled! {
     fn conv::convolve(geometry: &conv::Geometry, wanted: conv::Role, given: [&Tensor<T>; 2])
         -> Result<Tensor<T>>;
 
+    /// As [`convolve`], for each slice along one more axis that all three have at their end.
+    fn conv::convolve_lanes(terms: &conv::Terms, given: [&Tensor<T>; 2]) -> Result<Tensor<T>>;
+
     /// The lower Cholesky factor of each matrix, which must be symmetric and positive definite.
     fn linalg::cholesky(a: &Tensor<T>, layout: Layout) -> Result<Tensor<T>>;
 

@@ -1,5 +1,5 @@
-use stochgrad_tensor::kernel::conv::{Geometry, Role};
-use stochgrad_tensor::kernel::{convolve, unravel};
+use stochgrad_tensor::kernel::conv::{Geometry, Role, Terms};
+use stochgrad_tensor::kernel::{concat, convolve, convolve_lanes, unravel};
 use stochgrad_tensor::{Float, Tensor, set_threads};
 
 use crate::{mix, noise, on_every_isa, settings, whole};
@@ -45,6 +45,10 @@ impl Case {
     fn kernels<T: Float>(&self, x: &[Tensor<T>; 3]) -> [Tensor<T>; 3] {
         let given = |wanted: Role| wanted.others().map(|role| &x[role as usize]);
         ROLES.map(|wanted| convolve(&self.geometry(), wanted, given(wanted)).unwrap())
+    }
+
+    fn terms(&self, wanted: Role) -> Terms {
+        Terms { geometry: self.geometry(), wanted, images: self.image[0] }
     }
 
     /// The gradients of `Σ x w y`, one term at a time.
@@ -96,11 +100,30 @@ fn each_tensor_is_the_gradient_of_the_sum_over_windows() {
 }
 
 #[test]
+fn each_lane_is_a_convolution_of_its_own() {
+    let in_lanes = |lanes: &[[Tensor; 3]], role: Role| {
+        let with_lane = |x: &Tensor| x.clone().reshape(&[x.shape(), &[1]].concat()).unwrap();
+        let lanes: Vec<_> = lanes.iter().map(|x| with_lane(&x[role as usize])).collect();
+        concat(&lanes.iter().collect::<Vec<_>>(), 4).unwrap()
+    };
+    for case in (0..200).map(Case::random) {
+        let lanes =
+            [0.0, 1.0, 5.0].map(|shift| case.tensors::<f64>(whole).map(|x| x.map(|x| x + shift)));
+        let expected = lanes.each_ref().map(|x| case.definition(x));
+        for wanted in ROLES {
+            let given = wanted.others().map(|role| in_lanes(&lanes, role));
+            let found = convolve_lanes(&case.terms(wanted), given.each_ref()).unwrap();
+            assert!(found == in_lanes(&expected, wanted), "{wanted:?} of {case:?}");
+        }
+    }
+}
+
+#[test]
 fn the_number_of_terms_lies_within_its_bounds() {
     for case in (0..600).map(Case::random) {
         let counts = case.definition(&case.tensors(|shape, _| Tensor::full(shape, 1.0).unwrap()));
         for (role, counts) in ROLES.into_iter().zip(counts) {
-            let [fewest, most] = case.geometry().terms(role, case.image[0]);
+            let [fewest, most] = case.terms(role).bounds();
             let is_within = |&count: &f64| (fewest..=most).contains(&(count as usize));
             assert!(counts.as_slice().iter().all(is_within), "{role:?} of {case:?}");
         }

@@ -226,7 +226,8 @@ fn of_elements(recording: &Recording, id: NodeId, known: &dyn Fn(NodeId) -> Know
         }
         (_, Some(Fan::Running(axis))) => Some(x[0].summed(recording.shape(id)[axis])),
         (_, Some(Fan::Product)) => at_corners(Mul::OP, &x).map(|term| term.summed(size(inputs[0]))),
-        (_, Some(Fan::Window([fewest, most]))) => {
+        (_, Some(Fan::Window(terms))) => {
+            let [fewest, most] = terms.bounds();
             at_corners(Mul::OP, &x).map(|term| term.summed(fewest).hull(term.summed(most)))
         }
         _ => None,

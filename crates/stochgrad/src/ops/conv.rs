@@ -1,6 +1,6 @@
 //! Convolutions in two dimensions, and their transposes.
 
-use stochgrad_tensor::kernel::conv::{Geometry, Role};
+use stochgrad_tensor::kernel::conv::{Geometry, Role, Terms};
 use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
 use super::matmul::present;
@@ -32,15 +32,14 @@ impl sealed::Both for [usize; 2] {
 
 /// One of a convolution's image, weight and features, from the other two in that order.
 struct Conv {
-    geometry: Geometry,
-    wanted: Role,
-    /// Bounds on the number of products in an element.
-    terms: [usize; 2],
+    terms: Terms,
+    /// That of its first input, which has one more axis in a plan's lanes.
+    rank: usize,
 }
 
 impl Op for Conv {
     fn name(&self) -> &str {
-        match self.wanted {
+        match self.terms.wanted {
             Role::Features => "conv2d",
             Role::Image => "conv_transpose2d",
             Role::Weight => "conv2d_weight",
@@ -48,7 +47,10 @@ impl Op for Conv {
     }
 
     fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
-        kernel::convolve(&self.geometry, self.wanted, [x[0], x[1]])
+        match x[0].shape().len() == self.rank {
+            true => kernel::convolve(&self.terms.geometry, self.terms.wanted, [x[0], x[1]]),
+            false => kernel::convolve_lanes(&self.terms, [x[0], x[1]]),
+        }
     }
 
     /// Each of the three is a gradient of one sum, which is linear in all of them. So the adjoint
@@ -60,9 +62,9 @@ impl Op for Conv {
         _: Var<'t>,
         g: Var<'t>,
     ) -> Result<Var<'t>> {
-        let (wanted, other) = (self.wanted.others()[input], present(x[1 - input]));
-        let given = wanted.others().map(|role| if role == self.wanted { g } else { other });
-        Ok(convolve(self.geometry, wanted, given))
+        let (wanted, other) = (self.terms.wanted.others()[input], present(x[1 - input]));
+        let given = wanted.others().map(|role| if role == self.terms.wanted { g } else { other });
+        Ok(convolve(self.terms.geometry, wanted, given))
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {
@@ -72,16 +74,16 @@ impl Op for Conv {
     /// The axis that an input shares with the output. A kernel that sees one pixel keeps those apart too.
     fn axes(&self, input: usize, shapes: &[&[usize]]) -> Axes {
         let (role, batched) =
-            (self.wanted.others()[input], usize::from(self.wanted == Role::Image));
+            (self.terms.wanted.others()[input], usize::from(self.terms.wanted == Role::Image));
         let channel = shapes[batched].len() - 3;
-        match (role, self.wanted) {
+        match (role, self.terms.wanted) {
             (Role::Weight, Role::Features) => Axes::new([Some(channel)]),
             (Role::Weight, _) => Axes::new([None, Some(channel)]),
             (_, Role::Weight) => Axes::new(
                 (0..channel).map(|_| None).chain([Some(usize::from(role == Role::Image))]),
             ),
             _ => {
-                let planes = (channel + 1..).zip(self.geometry.is_pointwise());
+                let planes = (channel + 1..).zip(self.terms.geometry.is_pointwise());
                 let planes = planes.map(|(axis, is_kept)| is_kept.then_some(axis));
                 Axes::new((0..channel).map(Some).chain([None]).chain(planes))
             }
@@ -93,18 +95,17 @@ impl Op for Conv {
     }
 
     fn facts(&self) -> Facts {
-        let settings = self.geometry.numbers().chain([self.wanted as usize]);
-        Facts {
-            fan: Some(Fan::Window(self.terms)),
-            ..Facts::new().settings(settings).never_fails()
-        }
+        let settings = self.terms.geometry.numbers().chain([self.terms.wanted as usize]);
+        let (fan, takes_lanes) = (Some(Fan::Window(self.terms)), self.terms.suit_lanes());
+        Facts { fan, takes_lanes, ..Facts::new().settings(settings).never_fails() }
     }
 }
 
 #[track_caller]
 fn convolve<'t>(geometry: Geometry, wanted: Role, [first, second]: [Var<'t>; 2]) -> Var<'t> {
-    let images = first.dims().iter().rev().skip(3).product();
-    first.apply(Conv { geometry, wanted, terms: geometry.terms(wanted, images) }, &[second])
+    let batched = if wanted == Role::Image { second } else { first };
+    let images = batched.dims().iter().rev().skip(3).product();
+    first.apply(Conv { terms: Terms { geometry, wanted, images }, rank: first.rank() }, &[second])
 }
 
 impl<T> Var<'_, T> {

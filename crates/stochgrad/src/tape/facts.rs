@@ -1,6 +1,7 @@
 //! What an op can declare about itself, so that no pass needs to know it by name.
 
 use smallvec::SmallVec;
+use stochgrad_tensor::kernel::conv::Terms;
 
 use super::Var;
 use crate::graph::Interval;
@@ -146,9 +147,9 @@ pub(crate) enum Fan {
     Running(usize),
     /// It sums their products with those of its other input.
     Product,
-    /// It sums only some of those products: from the first number of them to the second.
-    Window([usize; 2]),
-    /// It sums some of those along this axis, or none.
+    /// It sums only some of those products, as a convolution does.
+    Window(Terms),
+    /// It sums some of the elements along this axis, or none.
     Bins(usize),
     Largest,
     /// It gives the place of the largest along this axis.

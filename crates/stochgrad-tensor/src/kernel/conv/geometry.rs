@@ -145,11 +145,21 @@ impl Geometry {
             .map(|d| (d.lengths[Role::Weight as usize], d.stride, d.padding) == (1, 1, 0))
     }
 
-    /// Bounds on the number of products in an element of the `wanted` tensor, for so many `images`.
-    pub fn terms(&self, wanted: Role, images: usize) -> [usize; 2] {
-        let inner = [self.filters, images, self.channels][wanted as usize];
-        let [height, width] = self.directions.map(|direction| direction.term_bounds(wanted));
-        [0, 1].map(|end| inner * height[end] * width[end])
+    /// How many there are for so many `images`, those by the padding included.
+    pub(super) fn multiplications(&self, images: usize) -> usize {
+        let sizes =
+            [self.plane(Role::Weight), self.plane(Role::Features), self.channels, self.filters];
+        sizes.into_iter().fold(images, usize::saturating_mul)
+    }
+
+    /// The same convolution, of an image that holds its padding.
+    pub(super) fn padded(self) -> Self {
+        let padded = |Direction { lengths: [pixels, taps, places], stride, padding }| Direction {
+            lengths: [pixels + 2 * padding, taps, places],
+            stride,
+            padding: 0,
+        };
+        Self { directions: self.directions.map(padded), ..self }
     }
 }
 
@@ -224,7 +234,7 @@ impl Direction {
     }
 
     /// An index has no [`terms`](Self::terms) only near an end, or where a step leaps over a whole tensor.
-    fn term_bounds(&self, wanted: Role) -> [usize; 2] {
+    pub fn term_bounds(&self, wanted: Role) -> [usize; 2] {
         let (step, last) = (self.step(wanted), self.lengths[wanted as usize] - 1);
         let others = wanted.others().map(|role| role as usize);
         let [a, b] = others.map(|i| (self.lengths[i], step[i].unsigned_abs() as usize));

@@ -7,23 +7,25 @@
 //! ```
 //!
 //! Its gradient in `y` is the convolution, that in `x` the transposed convolution, and that in `w`
-//! the adjoint of the weight of either. So one kernel finds any of the three from the other two. Terms
-//! that fall in the padding are left out.
+//! the adjoint of the weight of either. So one kernel finds any of the three from the other two.
 
 mod bands;
 mod geometry;
 mod product;
+mod terms;
 
 use std::sync::OnceLock;
 
 use self::bands::Parts;
 pub use self::geometry::{Geometry, Role};
 use self::product::Convolution;
+pub use self::terms::Terms;
+pub(super) use self::terms::convolve_lanes;
 use super::matmul::{Element, ROWS};
-use super::{scratch, vectorized};
+use super::{Shape, scratch, vectorized};
 use crate::shape::mismatch;
 use crate::threads::{parallel_chunks, threads};
-use crate::{Result, Tensor};
+use crate::{Float, Result, Tensor};
 
 /// The fewest multiply-adds that are worth handing to another thread.
 const TASK: usize = 150_000;
@@ -37,19 +39,11 @@ pub(super) fn convolve<T: Element>(
     wanted: Role,
     given: [&Tensor<T>; 2],
 ) -> Result<Tensor<T>> {
-    let batched = given[usize::from(wanted == Role::Image)].shape();
-    let batch = &batched[..batched.len().saturating_sub(3)];
-    for (role, x) in wanted.others().into_iter().zip(given) {
-        let (shape, expected) = (x.shape(), geometry.shape(role, batch));
-        if *shape != *expected {
-            return Err(mismatch(format!("an input of shape {shape:?}; expected {expected:?}")));
-        }
-    }
-    let shape = geometry.shape(wanted, batch);
+    let (shape, images) = fit(geometry, wanted, given, &[])?;
     if given.iter().any(|x| x.is_empty()) {
         return Tensor::zeros(&shape);
     }
-    let (mut out, images) = (scratch(&shape)?, batch.iter().product());
+    let mut out = scratch(&shape)?;
     // The wider of the two fills the vectors better.
     let features_first = wanted == Role::Image
         || (wanted == Role::Weight && geometry.filters < geometry.channels.min(16));
@@ -61,6 +55,28 @@ pub(super) fn convolve<T: Element>(
         _ => job.image_by_image(out.as_mut_slice())?,
     }
     Ok(out)
+}
+
+/// The shape of the `wanted` tensor and the number of images, if those that are `given` fit the geometry.
+/// Each of the three ends in the axes `last`.
+#[track_caller]
+fn fit<T: Float>(
+    geometry: &Geometry,
+    wanted: Role,
+    given: [&Tensor<T>; 2],
+    last: &[usize],
+) -> Result<(Shape, usize)> {
+    let batched = given[usize::from(wanted == Role::Image)].shape();
+    let batch = &batched[..batched.len().saturating_sub(3 + last.len())];
+    let shape_of =
+        |role| geometry.shape(role, batch).iter().chain(last).copied().collect::<Shape>();
+    for (role, x) in wanted.others().into_iter().zip(given) {
+        let (shape, expected) = (x.shape(), shape_of(role));
+        if *shape != *expected {
+            return Err(mismatch(format!("an input of shape {shape:?}; expected {expected:?}")));
+        }
+    }
+    Ok((shape_of(wanted), batch.iter().product()))
 }
 
 struct Job<'a, T> {
@@ -106,7 +122,8 @@ impl<T: Element> Job<'_, T> {
 
     /// The weight, from partial sums over some images each. The shapes alone decide which.
     fn over_all_images(&self, out: &mut [T]) -> Result<()> {
-        let convolution = Convolution::new(self.geometry, self.parts);
+        let padded = self.padded();
+        let convolution = Convolution::new(padded.as_ref().unwrap_or(self.geometry), self.parts);
         let most = (PARTIAL_ELEMENTS / out.len()).clamp(1, MOST_PARTIALS);
         let each = self.images.div_ceil(most).max(self.group());
         let (count, group) = (self.images.div_ceil(each), each.div_ceil(each / self.group()));
@@ -116,13 +133,9 @@ impl<T: Element> Job<'_, T> {
             for first in (start..end).step_by(group) {
                 let [a, b] =
                     [self.a, self.b].map(|x| self.images_of(x, first, group.min(end - first)));
-                convolution.multiply(
-                    a,
-                    convolution.pack(b)?.as_slice(),
-                    sums,
-                    first > start,
-                    tasks,
-                );
+                let copy = padded.map(|padded| self.pad(a, &padded)).transpose()?;
+                let (a, b) = (copy.as_ref().map_or(a, Tensor::as_slice), convolution.pack(b)?);
+                convolution.multiply(a, b.as_slice(), sums, first > start, tasks);
             }
             Ok(())
         })?;
@@ -137,13 +150,34 @@ impl<T: Element> Job<'_, T> {
         Ok(())
     }
 
+    /// Taps that meet the padding at different places share no tile, so with few channels most of a
+    /// tile's rows would be idle. It is then quicker to copy the images with their zeros: this is the
+    /// geometry of those copies.
+    fn padded(&self) -> Option<Geometry> {
+        let (own, padded) = (self.geometry, self.geometry.padded());
+        let [height, width] = padded.directions.map(|d| d.lengths[Role::Image as usize]);
+        let is_thin = self.parts.a == Role::Image && own.channels < 2 * ROWS;
+        let is_cheap = height.saturating_mul(width) <= 2 * own.plane(Role::Image);
+        (is_thin && is_cheap && padded != *own).then_some(padded)
+    }
+
+    fn pad(&self, images: &[T], padded: &Geometry) -> Result<Tensor<T>> {
+        let ([down, across], plane) = (self.geometry.directions, self.geometry.plane(Role::Image));
+        let [width, stride] =
+            [across, padded.directions[1]].map(|d| d.lengths[Role::Image as usize]);
+        let mut copy = Tensor::zeros(&[images.len() / plane, padded.plane(Role::Image)])?;
+        let planes = copy.as_mut_slice().chunks_mut(padded.plane(Role::Image));
+        for (from, to) in images.chunks(plane).zip(planes) {
+            let rows = to[down.padding * stride + across.padding..].chunks_mut(stride);
+            from.chunks(width).zip(rows).for_each(|(from, to)| to[..width].copy_from_slice(from));
+        }
+        Ok(copy)
+    }
+
     /// Calls `work(i, the i-th chunk of out, tasks)` for each chunk. Many chunks run side by side. A
     /// few large ones run in turn, each in several tasks.
     fn share(&self, out: &mut [T], chunk: usize, work: Work<'_, T>) -> Result<()> {
-        let Geometry { channels, filters, .. } = *self.geometry;
-        let sizes = [self.geometry.plane(Role::Weight), self.geometry.plane(Role::Features)];
-        let total =
-            sizes.into_iter().chain([channels, filters]).fold(self.images, usize::saturating_mul);
+        let total = self.geometry.multiplications(self.images);
         let (worthwhile, chunks, threads) = (total / TASK, out.len().div_ceil(chunk), threads());
         if worthwhile < 2
             || threads == 1

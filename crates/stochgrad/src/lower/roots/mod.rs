@@ -205,7 +205,7 @@ impl<'a, 't> Search<'a, 't> {
             Some(Rule::Pointwise(op)) => matches!(op.linearity, Linearity::Sum([_, _])),
             rule => matches!(
                 rule.and_then(|rule| rule.facts().fan),
-                Some(Fan::Sum | Fan::Running(_) | Fan::Product)
+                Some(Fan::Sum | Fan::Running(_) | Fan::Product | Fan::Window(_))
             ),
         };
         if !is_sum {
@@ -232,6 +232,11 @@ impl<'a, 't> Search<'a, 't> {
             (_, Some(rule), _) => match rule.facts().fan {
                 Some(Fan::Largest) => self.through_largest(y, route),
                 Some(fan @ (Fan::Sum | Fan::Running(_) | Fan::Product)) => self.through_sum(fan, y, route),
+                Some(fan @ Fan::Window(terms)) => {
+                    // Windows that meet the padding hold fewer terms than the others.
+                    let alike = route.split(|cell| terms.of(cell.at).len());
+                    alike.into_iter().try_for_each(|route| self.through_sum(fan, y, route))
+                }
                 _ => Err(self.blocked(y, "is not known to be monotone")),
             },
             _ => Err(self.blocked(y, "may hold a draw that cannot be replaced: one that Rust code has read, or that an inner gradient has followed")),

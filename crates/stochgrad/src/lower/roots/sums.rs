@@ -1,4 +1,4 @@
-//! Routes through sums, products of matrices, and whatever is linear in one site.
+//! Routes through sums, products of matrices, convolutions, and whatever is linear in one site.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -51,8 +51,8 @@ impl<'t> Search<'_, 't> {
         (input, pick): (usize, Pick),
         route: &Route<'t>,
     ) -> Result<()> {
-        let (x, factors) =
-            (y.inputs()[input], (fan == Fan::Product).then(|| y.inputs()[1 - input]));
+        let has_factors = matches!(fan, Fan::Product | Fan::Window(_));
+        let (x, factors) = (y.inputs()[input], has_factors.then(|| y.inputs()[1 - input]));
         let terms: Vec<Vec<Term>> = self.terms(fan, y, (input, pick), route)?;
         let lines: Vec<Vec<usize>> =
             terms.iter().map(|line| line.iter().map(|term| term.at).collect()).collect();
@@ -136,13 +136,19 @@ impl<'t> Search<'_, 't> {
         }
         let fibres: Vec<Fibres> =
             (0..x.len()).map(|input| Fibres::new(&recording, y.id, input)).collect();
-        let (other, length) = (x.len() - 1 - input, fibres[input].offsets.len());
+        let other = x.len() - 1 - input;
+        let pairs = |at| -> Vec<(usize, usize)> {
+            match fan {
+                Fan::Window(terms) => terms.of(at).map(|pair| (pair[input], pair[other])).collect(),
+                _ => fibres[input].line(at).zip(fibres[other].line(at)).collect(),
+            }
+        };
+        let length = route.cells.first().map_or(0, |cell| pairs(cell.at).len());
         if pick == Pick::All && route.cells.len() * length > MOST_CELLS {
             return Err(self.blocked(y, &format!("has more than {MOST_CELLS} pieces")));
         }
         let line = |cell: &Cell| {
-            let pairs: Vec<_> =
-                fibres[input].line(cell.at).zip(fibres[other].line(cell.at)).collect();
+            let pairs = pairs(cell.at);
             let span = |&(at, factor): &(usize, usize)| {
                 self.spans.of(x[input].id, at).hull(self.spans.of(x[other].id, factor))
             };
