@@ -166,17 +166,21 @@ def gp(p: Params, distances: Array, y: Array) -> Losses:
 
 
 def hmm(p: Params, y: Array) -> Losses:
-    """The forward algorithm on rescaled probabilities, which is several times as fast as on logarithms."""
+    """The forward-backward algorithm by hand, on rescaled probabilities.
+
+    Differentiating the forward pass takes half as long again, and several times as long on logarithms.
+    """
     seen = jax.scipy.stats.norm.logpdf(y[:, None], p["means"], jnp.exp(p["log_scales"]))
-    tops, transitions = lax.stop_gradient(seen.max(1, keepdims=True)), jax.nn.softmax(p["transitions"])
-
-    def step(forward: Array, likelihoods: Array) -> tuple[Array, Array]:
-        scale = lax.stop_gradient((forward * likelihoods).sum())
-        return (forward * likelihoods / scale) @ transitions, scale
-
-    forward, scales = lax.scan(step, jax.nn.softmax(p["initial"]), jnp.exp(seen - tops))
-    loss = -jnp.log(forward.sum()) - jnp.log(scales).sum() - tops.sum()
-    return loss, loss
+    initial, transitions = jax.nn.softmax(p["initial"]), jax.nn.softmax(p["transitions"])
+    tops = seen.max(1, keepdims=True)
+    likelihoods, first, moves = lax.stop_gradient((jnp.exp(seen - tops), initial, transitions))
+    _, ahead = lax.scan(lambda a, e: ((a * e) @ moves / (a * e).sum(), a), first, likelihoods)
+    scales = (ahead * likelihoods).sum(1, keepdims=True)
+    ratios = likelihoods / scales
+    _, behind = lax.scan(lambda b, r: (moves @ (b * r), b), jnp.ones_like(first), ratios, reverse=True)
+    before, after = ahead * ratios, behind * ratios
+    expected = (before * behind * seen).sum() + (before[:-1].T @ after[1:] * transitions).sum()
+    return -expected - after[0] @ initial, -jnp.log(scales).sum() - tops.sum()
 
 
 def resample(p: Params, draw: Callable[[Array], Array]) -> Losses:

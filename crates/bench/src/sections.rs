@@ -54,8 +54,11 @@ impl Bench {
     /// All who run a case, with each of our forms next to the release's.
     fn sides(&self, case: Case) -> Vec<Side> {
         let mut sides = Vec::new();
+        // The release's memory for `resample` grows with the square of its size.
+        let fits =
+            case.workload != Workload::Resample || case.size <= Workload::Resample.standard().size;
         let has_release =
-            case.workload.is_released() && self.options.rivals.contains(&Rival::Release);
+            fits && case.workload.is_released() && self.options.rivals.contains(&Rival::Release);
         for form in self.options.forms(case) {
             sides.push(Side::Ours(form));
             sides.extend(has_release.then_some(Side::Release(form)));
