@@ -16,4 +16,4 @@ macro_rules! pages {
 #[doc = include_str!("../README.md")]
 mod readme {}
 
-pages!(architecture checking data distributions estimators extending models performance plans pytorch studying thresholds tutorial vae);
+pages!(architecture checking data distributions estimators extending gallery inference models performance plans pytorch studying thresholds tutorial vae);
