@@ -44,7 +44,7 @@ pub fn release() -> Fallible<PathBuf> {
         check_out_release(&home)?;
     }
     let main = Path::new(CRATE).join("src/main.rs");
-    let manifest = include_str!("../Cargo.toml");
+    let manifest = include_str!("../Cargo.toml").replace("stochgrad-infer.workspace = true", "");
     let manifest = format!("{manifest}\n[[bin]]\nname = \"stochgrad-bench\"\npath = {main:?}\n");
     fs::write(home.join("crates/bench/Cargo.toml"), manifest)?;
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));

@@ -8,6 +8,8 @@ mod install;
 mod machine;
 mod models;
 mod ours;
+#[cfg(feature = "unreleased")]
+mod posteriors;
 mod race;
 mod sections;
 mod table;
@@ -32,9 +34,10 @@ Usage: cargo run --release -p stochgrad-bench -- [WORKLOAD...] [OPTIONS]
 Workloads: vae vae-mnist iwae sbn conv chain chain-many walk gamma gp hmm resample
 Of growth: score-chain hessian-vector indexing classes learned-baselines late-baselines reorder reorder-rows
 
-  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth barrier
+  --only A,B      sections to run: start agree speed tenfold shapes peak portable busy growth barrier posteriors
   --against A,B   the other sides [release,pytorch,jax]; `release` alone needs no Python
   --mnist FOLDER  the folder of train-images-idx3-ubyte.gz, without which vae-mnist is left out
+  --posteriors F  the folder of the reference posteriors, without which that section is left out
   --python PATH   a Python that has the peers, instead of installing them under target/
   --threads A,B   thread counts [1,2]
   --rounds N      rounds [3]
@@ -60,6 +63,9 @@ struct Options {
     sections: Vec<String>,
     rivals: Vec<Rival>,
     mnist: Option<PathBuf>,
+    posteriors: Option<PathBuf>,
+    /// The one posterior that this process is to fit, for a report.
+    fit: Option<String>,
     python: Option<PathBuf>,
     threads: Vec<usize>,
     rounds: usize,
@@ -74,9 +80,11 @@ impl Options {
         let mut options = Self {
             mode: Mode::Report,
             workloads: Vec::new(),
-            sections: SECTIONS.map(|(name, _)| name.to_owned()).to_vec(),
+            sections: SECTIONS.iter().map(|&(name, _)| name.to_owned()).collect(),
             rivals: Rival::ALL.to_vec(),
             mnist: None,
+            posteriors: None,
+            fit: None,
             python: None,
             threads: vec![1, 2],
             rounds: 3,
@@ -99,6 +107,8 @@ impl Options {
                     options.rivals = parser.value()?.parse_with(rivals)?;
                 }
                 Long("mnist") => options.mnist = Some(parser.value()?.into()),
+                Long("posteriors") => options.posteriors = Some(parser.value()?.into()),
+                Long("fit") => options.fit = Some(parser.value()?.string()?),
                 Long("python") => options.python = Some(parser.value()?.into()),
                 Long("threads") => {
                     let counts = |text: &str| text.split(',').map(count).collect();
@@ -180,6 +190,10 @@ fn report(options: Options) -> Fallible<()> {
 
 fn run() -> Fallible<()> {
     let options = Options::parse()?;
+    #[cfg(feature = "unreleased")]
+    if let (Some(folder), Some(name)) = (&options.posteriors, &options.fit) {
+        return posteriors::serve(folder, name);
+    }
     match options.mode {
         Mode::Help => println!("{USAGE}"),
         _ if cfg!(debug_assertions) => return Err("a debug build; expected --release".into()),

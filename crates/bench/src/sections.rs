@@ -13,7 +13,7 @@ use crate::{Fallible, barrier, machine};
 type Section = fn(&mut Bench) -> Fallible<()>;
 
 /// In the order in which they run.
-pub const SECTIONS: [(&str, Section); 10] = [
+pub const SECTIONS: &[(&str, Section)] = &[
     ("start", start),
     ("agree", agree),
     ("speed", speed),
@@ -24,6 +24,8 @@ pub const SECTIONS: [(&str, Section); 10] = [
     ("busy", busy),
     ("growth", growth),
     ("barrier", barrier::section),
+    #[cfg(feature = "unreleased")]
+    ("posteriors", crate::posteriors::section),
 ];
 
 fn label(case: Case, form: Form) -> String {
