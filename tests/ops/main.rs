@@ -6,6 +6,8 @@
 
 mod arrays;
 mod conv;
+mod draws;
+mod edges;
 mod elementwise;
 mod matrices;
 mod pytorch;

@@ -6,9 +6,10 @@ use stochgrad_tests::Tolerance;
 use crate::matrices::{definite, shifted, shuffled};
 
 type Formula<T> = for<'t> fn(&[Var<'t, T>]) -> Var<'t, T>;
+type Shapes = &'static [&'static [usize]];
 
 #[rustfmt::skip]
-fn cases<T: Float>() -> Vec<(&'static str, &'static [&'static [usize]], Formula<T>)> {
+fn cases<T: Float>() -> Vec<(&'static str, Shapes, Formula<T>)> {
     vec![
         ("cholesky", &[&[2, 3, 3]], |x| definite(x[0]).cholesky()),
         ("cholesky_of_the_input", &[&[4, 4]], |x| (x[0] + (definite(x[0]) - x[0]).stop_gradient()).cholesky()),

@@ -36,8 +36,11 @@ impl MultivariateNormal {
     }
 }
 
-/// `L v`.
+/// `L v`. One `L` that serves a whole batch takes one matrix product, and no copy for each vector.
 fn multiply<'t>(l: Var<'t>, v: Var<'t>) -> Var<'t> {
+    if l.rank() == 2 && v.rank() > 1 {
+        return v.matmul_transposed(l.tril(0));
+    }
     (l.tril(0) * v.unsqueeze(-2)).sum_axis(-1)
 }
 

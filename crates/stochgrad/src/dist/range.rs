@@ -190,8 +190,25 @@ fn of_diagonal(
             }
             _ => Interval::open(0.0, f64::INFINITY),
         },
+        // Each element is a sum of squares, one of which is from the diagonal of the factor.
+        Some(MatrixRole::Product(transposed)) if is_gram(recording, inputs, transposed) => {
+            let least = known(inputs[0]).diagonal.abs().low;
+            let low = End { at: least.at * least.at, ..least };
+            of_elements(recording, id, known).interval.meet(Interval { low, ..Interval::ALL })
+        }
         _ => of_elements(recording, id, &source).interval,
     }
+}
+
+/// Whether the product of these `factors` is `A Aᵀ` or `Aᵀ A`, for an `A` that is not empty.
+fn is_gram(recording: &Recording, factors: &[NodeId], transposed: [bool; 2]) -> bool {
+    let [(a, is_a_transposed), (b, is_b_transposed)] = [0, 1].map(|side| {
+        match recording.rule(factors[side]).and_then(|rule| rule.facts().matrix) {
+            Some(MatrixRole::Transpose) => (recording.inputs(factors[side])[0], !transposed[side]),
+            _ => (factors[side], transposed[side]),
+        }
+    });
+    a == b && is_a_transposed != is_b_transposed && !recording.shape(a).contains(&0)
 }
 
 /// The `interval` of a node, and whether it `is_whole`.
@@ -258,13 +275,18 @@ fn at_corners(op: &PointwiseOp, x: &[Interval]) -> Option<Interval> {
     let corner = |choice: usize| {
         let ends: SmallVec<[End; 3]> =
             x.iter().enumerate().map(|(i, x)| x.ends()[choice >> i & 1]).collect();
-        let number = |i: usize| ends.get(i).map_or(0.0, |end| end.at);
+        let is_flat = |&factor: &usize| ends[factor] == End { at: 0.0, is_open: false };
+        // An infinite end stands for finite numbers, which a factor of exactly 0 silences.
+        let is_silenced = |i: usize| op.factors.get(i).is_some_and(|of| of.iter().any(is_flat));
+        let number = |i: usize| match ends.get(i) {
+            Some(end) if end.at.is_infinite() && is_silenced(i) => end.at.signum(),
+            end => end.map_or(0.0, |end| end.at),
+        };
         let at = (op.number)(number(0), number(1), number(2));
         let is_open = if let Trend::Extreme = op.trend {
             let mut sources = ends.iter().filter(|end| end.at == at).peekable();
             sources.peek().is_some() && sources.all(|end| end.is_open)
         } else {
-            let is_flat = |&factor: &usize| ends[factor] == End { at: 0.0, is_open: false };
             ends.iter().any(|end| end.is_open) && !op.factors.iter().flatten().any(is_flat)
         };
         End { at, is_open }
@@ -306,6 +328,8 @@ mod tests {
         |[x, ..]| x.at(0).diag_embed(), |[x, y, _]| x.scatter_add(0, y.gt(0.0), y), |[x, y, _]| x.stack(1, &[y, y]),
         |[x, y, _]| x.tril(-1) + y.diagonal().diag_embed(), |[x, ..]| x.slice(0, 1..).pad(0, 0, 1, 7.0),
         |[x, y, _]| x.tril(-1).stack(0, &[y.triu(1)]).sum_axis(0), |[x, ..]| x.tril(-1).roll(1, 1),
+        |[x, ..]| x.matmul_transposed(x), |[x, ..]| x.transpose().matmul(x), |[x, ..]| x.matmul(x),
+        |[x, y, _]| x * y.triu(1) + y,
     ];
 
     /// Each input lies between two of some awkward ends, and is often on one of them.

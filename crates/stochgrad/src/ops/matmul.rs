@@ -3,7 +3,7 @@
 use stochgrad_tensor::{ErrorKind, Float, Result, Tensor, kernel};
 
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Facts, Fan, Op, Var};
+use crate::tape::{Facts, Fan, MatrixRole, Op, Var};
 
 /// `a b`, with either side transposed for free.
 pub(crate) struct Matmul {
@@ -58,7 +58,8 @@ impl Op for Matmul {
     }
 
     fn facts(&self) -> Facts {
-        Facts { fan: Some(Fan::Product), ..Facts::new() }
+        let matrix = Some(MatrixRole::Product(self.transposed));
+        Facts { fan: Some(Fan::Product), matrix, ..Facts::new() }
     }
 }
 

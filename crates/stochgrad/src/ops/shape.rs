@@ -4,7 +4,7 @@ use stochgrad_tensor::kernel::{self, Shape};
 use stochgrad_tensor::{ErrorKind, Float, Result, Tensor};
 
 use crate::graph::{Axes, Smoothness};
-use crate::tape::{Axis, Facts, Fan, Op, Range, Var};
+use crate::tape::{Axis, Facts, Fan, MatrixRole, Op, Range, Var};
 
 /// What every op declares that is smooth and linear in all its inputs together.
 macro_rules! linear {
@@ -95,7 +95,8 @@ impl Op for Permute {
     linear!("transpose", Range::Copies);
 
     fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
-        kernel::permute(x[0], &self.0)
+        let lanes = self.0.len()..x[0].shape().len();
+        kernel::permute(x[0], &self.0.iter().copied().chain(lanes).collect::<Shape>())
     }
 
     fn derivative<'t>(&self, _: usize, _: &[Var<'t>], _: Var<'t>, g: Var<'t>) -> Result<Var<'t>> {
@@ -107,7 +108,8 @@ impl Op for Permute {
     }
 
     fn facts(&self) -> Facts {
-        Facts::new().settings(self.0.iter().copied()).never_fails()
+        let matrix = self.is_transpose().then_some(MatrixRole::Transpose);
+        Facts { matrix, ..Facts::along(self.0.iter().copied()) }
     }
 }
 

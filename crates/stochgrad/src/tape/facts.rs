@@ -167,6 +167,10 @@ pub(crate) enum MatrixRole {
     Diagonal,
     /// Its diagonal is copied from this input alone.
     DiagonalFrom(usize),
+    /// It swaps the rows and the columns of its input.
+    Transpose,
+    /// It multiplies its two inputs, which the flags transpose.
+    Product([bool; 2]),
     /// It is the Cholesky factor of its input.
     Factor,
     /// It has a pole where its first input has a 0 on the diagonal.

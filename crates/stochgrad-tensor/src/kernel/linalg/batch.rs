@@ -68,6 +68,8 @@ impl<'a, const K: usize> Batch<'a, K> {
             own => format!("matrix {:?}", unravel(self.walks[0].offset(problem), own)),
         };
         let number = |x: f64| format!("{:?}", T::from_f64(x)).trim_end_matches(".0").to_owned();
+        // A pivot's last digits are rounding.
+        let rounded = |x: f64| number(format!("{x:.3e}").parse().unwrap_or(x));
         let message = match fault {
             Fault::OutOfMemory(error) => return error,
             Fault::Asymmetric([i, j], pair) => {
@@ -83,11 +85,11 @@ impl<'a, const K: usize> Batch<'a, K> {
             Fault::Indefinite(i, pivot) => format!(
                 "{matrix} is not positive definite: pivot {i} = {}; expected it above 0 by more than \
                  rounding. If rounding is the cause, add a small number to the diagonal",
-                number(pivot)
+                rounded(pivot)
             ),
             Fault::Singular(i, pivot) => format!(
                 "{matrix} is singular: pivot {i} = {}; expected it away from 0 by more than rounding",
-                number(pivot)
+                rounded(pivot)
             ),
         };
         Error::new(ErrorKind::Domain, message)
