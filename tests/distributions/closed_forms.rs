@@ -1,22 +1,10 @@
 //! Divergences and the truncated normal where their terms cancel, against a table from mpmath.
 
-use std::sync::OnceLock;
-
 use stochgrad::Dist;
-use stochgrad::extend::{Bias, Distribution, Draw, Estimator, Gate, Site};
 use stochgrad::prelude::*;
 use stochgrad_tests::assert_within;
 
-use crate::{numbers, value_and_slopes};
-
-/// A name, the inputs, and then a value with its slope in each input.
-fn rows() -> impl Iterator<Item = (&'static str, Vec<f64>, Vec<f64>)> {
-    let list = |cell: &str| cell.split(' ').map(|x| x.parse().unwrap()).collect();
-    include_str!("../oracle/closed_forms.csv").lines().skip(1).map(move |line| {
-        let cells: Vec<_> = line.split(',').collect();
-        (cells[0], list(cells[1]), list(cells[2]))
-    })
-}
+use crate::{each, numbers, rows, value_and_slopes};
 
 /// The rounding error that is left in a slope which all but vanishes beside the terms that make it.
 fn rounding(name: &str, input: f64, value: f64) -> f64 {
@@ -30,7 +18,7 @@ fn rounding(name: &str, input: f64, value: f64) -> f64 {
 /// Holds each row that `compute` knows to a relative error of 1e-8.
 fn hold(least_rows: usize, compute: impl Fn(&str, &[f64]) -> Option<Vec<f64>>) {
     let (mut misses, mut count, mut worst) = (Vec::new(), 0, 0f64);
-    for (name, inputs, wanted) in rows() {
+    for (name, inputs, wanted) in rows(include_str!("../oracle/closed_forms.csv")) {
         let Some(found) = compute(name, &inputs) else { continue };
         assert_eq!(found.len(), wanted.len());
         count += 1;
@@ -47,10 +35,6 @@ fn hold(least_rows: usize, compute: impl Fn(&str, &[f64]) -> Option<Vec<f64>>) {
     }
     println!("{count} rows; the worst relative error is {worst:.1e}");
     assert!(misses.is_empty() && count >= least_rows, "{count} rows\n{}", misses.join("\n"));
-}
-
-fn each<T: Float>(x: Var<'_, T>) -> Vec<Var<'_, T>> {
-    (0..x.shape().unwrap()[0]).map(|index| x.at(index)).collect()
 }
 
 fn family<'t, T: Float>(name: &str, p: Var<'t, T>) -> Dist<'t, T> {
@@ -171,34 +155,6 @@ fn a_divergence_is_flat_and_has_the_fisher_curvature_where_its_sides_meet() -> R
     Ok(())
 }
 
-/// The CDF is the family's own, which only an estimator is handed.
-fn cdf<'t>(p: &[Var<'t>]) -> Var<'t> {
-    struct Witness;
-    static FAMILY: OnceLock<&dyn Distribution> = OnceLock::new();
-
-    impl Estimator for Witness {
-        fn name(&self) -> String {
-            "Witness".into()
-        }
-
-        fn gate(&self) -> Gate {
-            Gate::Relaxed
-        }
-
-        fn bias(&self) -> Bias {
-            Bias::Biased
-        }
-
-        fn relax<'t>(&self, site: &Site<'_, 't>) -> Result<Draw<'t>> {
-            FAMILY.get_or_init(|| site.family().unwrap());
-            Ok(Draw::path(site.draw()))
-        }
-    }
-
-    Tape::new(0).sample_with("x", TruncatedNormal::new(0.0, 1.0, 0.0, 1.0), Witness);
-    FAMILY.get().unwrap().cdf(&p[..4], p[4]).unwrap()
-}
-
 fn truncated<'t>(p: &[Var<'t>]) -> Dist<'t> {
     TruncatedNormal::new(p[0], p[1], p[2], p[3])
 }
@@ -216,7 +172,7 @@ fn a_truncated_normal_keeps_its_digits_on_intervals_that_are_narrow_or_far_out()
             "variance" => t.variance(truncated(&p)),
             "entropy" => t.entropy(truncated(&p)),
             "log_prob" => truncated(&p).log_prob(p[4]),
-            "cdf" => cdf(&p),
+            "cdf" => truncated(&p).cdf(p[4]),
             "draw" => t.sample_with("x", truncated(&p), Pathwise),
             _ => return None,
         });

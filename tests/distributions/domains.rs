@@ -109,13 +109,24 @@ fn vector_parameters_must_agree_in_length() {
 #[test]
 fn what_has_no_closed_form_is_refused() {
     type Request = for<'t> fn(&'t Tape) -> Var<'t>;
-    let cases: [(Request, &str); 6] = [
+    let cases: [(Request, &str); 11] = [
+        (|t| t.mode(RelaxedBernoulli::logits(1.0, 0.0)), "RelaxedBernoulli has no mode"),
+        (
+            |t| Subsample::new(3, 1).cdf(t.constant([0.0])),
+            "Subsample has no cdf; expected a distribution of single",
+        ),
+        (|t| VonMises::wrapped(0.0, 1.0).quantile(t.constant(0.5)), "`VonMises::new`"),
+        (|t| Poisson::new(1.0).posterior(t.constant(0.0)), "Poisson has no latent class"),
+        (
+            |t| t.kl(NegativeBinomial::probs(2.0, 0.5), NegativeBinomial::probs(3.0, 0.5)),
+            "no closed form",
+        ),
         (|t| t.mean(Cauchy::new(0.0, 1.0)), "Cauchy has no mean"),
         (|t| t.entropy(Poisson::new(1.0)), "Poisson has no entropy"),
         (|t| t.mean(Normal::new(0.0, 1.0).tanh()), "tanh(Normal) has no mean"),
         (
-            |t| t.kl(Normal::new(0.0, 1.0), Laplace::new(0.0, 1.0)),
-            "kl(Normal, Laplace): no closed form",
+            |t| t.kl(Normal::new(0.0, 1.0), Logistic::new(0.0, 1.0)),
+            "kl(Normal, Logistic): no closed form",
         ),
         (|t| t.kl(Binomial::probs(2, 0.5), Binomial::probs(3, 0.5)), "no closed form"),
         (|t| t.sample("x", Poisson::new(1.0).exp()), "a transform only of a density"),

@@ -7,10 +7,13 @@ mod conformance;
 mod divergences;
 mod domains;
 mod edges;
+mod families;
 mod gradients;
+mod latents;
 mod oracle;
 mod planted;
 mod samplers;
+mod tails;
 mod transforms;
 
 use stochgrad::Dist;
@@ -25,6 +28,19 @@ type Family<T = f64> = for<'t> fn(&[Var<'t, T>]) -> Dist<'t, T>;
 #[track_caller]
 fn numbers<T: Float>(x: Var<'_, T>) -> Vec<f64> {
     x.peek().unwrap().cast().to_vec()
+}
+
+fn each<T: Float>(x: Var<'_, T>) -> Vec<Var<'_, T>> {
+    (0..x.shape().unwrap()[0]).map(|index| x.at(index)).collect()
+}
+
+/// A name, the inputs, and then a value with its slope in each input, or in the first few.
+fn rows(table: &str) -> impl Iterator<Item = (&str, Vec<f64>, Vec<f64>)> {
+    let list = |cell: &str| cell.split(' ').map(|x| x.parse().unwrap()).collect();
+    table.lines().skip(1).map(move |line| {
+        let cells: Vec<_> = line.split(',').collect();
+        (cells[0], list(cells[1]), list(cells[2]))
+    })
 }
 
 fn mean(values: &[f64]) -> f64 {

@@ -13,6 +13,9 @@ enum Fault {
     Mean,
     Entropy,
     Cut,
+    Mode,
+    Cdf,
+    Quantile,
 }
 
 /// An exponential distribution by its scale, of a number or of a vector. Its fault is a factor near 1.
@@ -64,6 +67,18 @@ impl Distribution for Wait {
         Some(p[0] * self.factor(Fault::Mean))
     }
 
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0] * (self.factor(Fault::Mode) - 1.0))
+    }
+
+    fn cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(-(-x / p[0] * self.factor(Fault::Cdf)).expm1())
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        (self.fault == Fault::Quantile).then(|| 1.05 * p[0] * logit.softplus())
+    }
+
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(self.total(p[0].ln() + self.factor(Fault::Entropy)))
     }
@@ -82,7 +97,8 @@ fn a_right_distribution_passes_every_test_that_applies() {
     let number = findings(Fault::None, 0);
     assert!(number.passed() && findings(Fault::None, 1).passed(), "{number}");
     let tests = "finite: log_prob, finite: gradient, cuts in log_prob, mass, draws, score: scale, \
-                 pathwise: scale, mean, entropy";
+                 pathwise: scale, mean, entropy, mode, cdf: 0.1, quantile: 0.1, cdf: 0.5, quantile: 0.5, \
+                 cdf: 0.9, quantile: 0.9";
     assert_eq!(number.tests().collect::<Vec<_>>().join(", "), tests);
 }
 
@@ -96,9 +112,12 @@ fn each_planted_fault_fails_its_own_test() {
         (Fault::Mean, "mean"),
         (Fault::Entropy, "entropy"),
         (Fault::Cut, "cuts"),
+        (Fault::Mode, "mode"),
+        (Fault::Cdf, "cdf"),
+        (Fault::Quantile, "quantile"),
     ];
     for (fault, test) in cases {
-        for rank in [0, 1] {
+        for rank in 0..=usize::from(![Fault::Cdf, Fault::Quantile].contains(&fault)) {
             let findings = findings(fault, rank);
             assert!(
                 findings.failures().any(|failed| failed.starts_with(test)),

@@ -59,6 +59,11 @@ impl Chart {
         matches!(self.space, Space::Tuples)
     }
 
+    /// Whether a coordinate falls as its value rises.
+    pub fn falls(&self) -> bool {
+        matches!(self.space, Space::Interval(NEG_INFINITY, high) if high < INFINITY)
+    }
+
     /// The largest coordinate, if coordinates are whole numbers from 0.
     pub fn most(&self) -> Option<f64> {
         match self.space {

@@ -38,7 +38,8 @@ const DRAWS: std::ops::RangeInclusive<usize> = 1_000..=10_000_000;
 /// | `draws` | the draws follow the density |
 /// | `score` | the score has mean 0, in each parameter that does not move the support |
 /// | `pathwise` | the pathwise gradient of a smooth cost equals its score gradient |
-/// | `mean`, `variance`, `entropy` | each closed form that is declared is right |
+/// | `mean`, `variance`, `entropy`, `mode` | each closed form that is declared is right |
+/// | `cdf`, `quantile` | at three levels, they undo each other and agree with the draws |
 ///
 /// For a number, the reference is a sum or a quadrature of the density, and `draws` is a chi-square
 /// test. A real vector is compared with draws of a known density, which has power up to about ten

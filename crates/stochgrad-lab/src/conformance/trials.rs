@@ -14,6 +14,8 @@ use crate::exact::Element;
 /// The bump's distance from the median. Off centre, it tells a shift as well as a stretch.
 const OFFSET: f64 = 1.0;
 
+const LEVELS: [f64; 3] = [0.1, 0.5, 0.9];
+
 #[track_caller]
 pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
     let record = subject.record()?;
@@ -52,6 +54,8 @@ pub(super) fn run<T: Float>(subject: &Conformance<T>) -> Result<Conformity> {
         findings.extend(pathwise(subject, &chart, &bulk, &fit)?);
     }
     findings.extend(moments(subject, &fit)?);
+    findings.extend(if_declared(mode(subject, &fit))?);
+    findings.extend(if_declared(quantiles(subject, &chart, &draws))?.into_iter().flatten());
     Ok(Conformity { distribution: record.distribution().into(), findings })
 }
 
@@ -156,11 +160,47 @@ fn declared<T: Float>(
     moment: for<'t> fn(&'t Tape<T>, Dist<'t, T>) -> Var<'t, T>,
 ) -> Result<Vec<f64>> {
     let t = subject.tape();
-    match Rows::peek(moment(&t, subject.copies(&t, 1)?)) {
-        Ok(rows) => Ok(rows.values().to_vec()),
+    let rows = if_declared(Rows::peek(moment(&t, subject.copies(&t, 1)?)))?;
+    Ok(rows.map_or(Vec::new(), |rows| rows.values().to_vec()))
+}
+
+fn if_declared<R>(result: Result<R>) -> Result<Option<R>> {
+    match result {
         Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Domain) => {
-            Ok(Vec::new())
+            Ok(None)
         }
-        Err(error) => Err(error),
+        result => result.map(Some),
     }
+}
+
+/// By how much the likeliest point beats the mode.
+fn mode<T: Float>(subject: &Conformance<T>, fit: &Fit) -> Result<Finding> {
+    let t = subject.tape();
+    let dist = subject.copies(&t, 1)?;
+    let own = Rows::peek(dist.log_prob(t.mode(dist)))?.values()[0];
+    let best = fit.points.log_prob.iter().copied().fold(f64::MIN, f64::max);
+    let excess = if own >= best { 0.0 } else { best - own };
+    Ok(Finding::new("mode", excess, 0.0, 1e-6 + 100.0 * spacing::<T>(1.0 + best.abs().min(1e3))))
+}
+
+/// The CDF must reach each level at its quantile, and be the share of the draws up to there.
+fn quantiles<T: Float>(
+    subject: &Conformance<T>,
+    chart: &Chart,
+    draws: &Rows,
+) -> Result<Vec<Finding>> {
+    let t = subject.tape();
+    let dist = subject.copies(&t, LEVELS.len())?;
+    let x = dist.quantile(t.constant(LEVELS));
+    let (cdf, places) = (Rows::peek(dist.cdf(x))?, Rows::peek(chart.coordinates(x))?);
+    let (count, mut findings) = (draws.len() as f64, Vec::new());
+    for ((level, &cdf), &place) in LEVELS.into_iter().zip(cdf.values()).zip(places.values()) {
+        let is_below = |&&u: &&f64| if chart.falls() { u >= place } else { u <= place };
+        let share = draws.values().iter().filter(is_below).count() as f64 / count;
+        let error = (cdf * (1.0 - cdf) / count).sqrt() + 1.0 / count;
+        findings.push(Finding::new(format!("cdf: {level}"), cdf, share, error));
+        let reached = if chart.most().is_some() && cdf > level { level } else { cdf };
+        findings.push(Finding::new(format!("quantile: {level}"), reached, level, 2e-4));
+    }
+    Ok(findings)
 }

@@ -2,7 +2,7 @@
 
 use super::gamma::{ASYMPTOTIC, BERNOULLI};
 use super::quadrature::narrow_integral;
-use super::{LOG_SQRT_TAU, lgamma, polygamma, stirling_remainder};
+use super::{LOG_SQRT_TAU, digamma, lgamma, polygamma, stirling_remainder};
 
 /// `ln B(a, b)`. Its slope in `a` is `-polygamma_difference(0, a, b)`.
 pub fn log_beta(a: f64, b: f64) -> f64 {
@@ -20,6 +20,11 @@ pub fn log_beta(a: f64, b: f64) -> f64 {
             - 0.5 * small.ln()
             - small * (large / small).ln_1p()
     }
+}
+
+/// `ln Γ(x + h) - ln Γ(x)`, for an `h` from 0 to a few units.
+pub(super) fn lgamma_difference(x: f64, h: f64) -> f64 {
+    if h < 0.01 * x { narrow_integral(x, h, digamma) } else { lgamma(x + h) - lgamma(x) }
 }
 
 /// `ψ⁽ⁿ⁾(x + h) - ψ⁽ⁿ⁾(x)`, for `x > 0` and `h ≥ 0`. Its slope in `x` is itself at `n + 1`, and in `h`

@@ -52,6 +52,12 @@ pub(super) fn log_and_log1pmx(x: f64, log: f64) -> (f64, f64) {
     if x.abs() < 0.5 { (x.ln_1p(), log1pmx(x)) } else { (log, log - x) }
 }
 
+/// The log-odds of a tail, and the size of their slope, from its logarithm and its `ratio` to the density.
+pub(super) fn odds_of_tail(log: f64, ratio: f64) -> [f64; 2] {
+    let log = if log > 0.0 { 0.0 } else { log };
+    [log - log1mexp(log), 1.0 / (ratio * log.exp_m1()).abs()]
+}
+
 /// `-ln(1 + e⁻ˣ)`.
 pub(super) fn log_sigmoid(x: f64) -> f64 {
     x.min(0.0) - (-x.abs()).exp().ln_1p()

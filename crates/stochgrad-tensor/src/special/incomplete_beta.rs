@@ -4,11 +4,10 @@
 //! By symmetry `x` lies below `(a + 1)/(a + b + 2)`. There a small `a` takes a power series, and a
 //! large one an integral over the left tail.
 
-use super::elementary::{log_and_log1pmx, log_sigmoid};
+use super::beta::lgamma_difference;
+use super::elementary::{log_and_log1pmx, log_sigmoid, odds_of_tail};
 use super::quadrature::tail_integral;
-use super::{
-    LOG_SQRT_TAU, NEGLIGIBLE, digamma, log_beta, log1pmx, polygamma_difference, stirling_remainder,
-};
+use super::{LOG_SQRT_TAU, NEGLIGIBLE, digamma, log1pmx, polygamma_difference, stirling_remainder};
 use crate::kernel::Math;
 
 /// Up to this `a`, we have `x ≤ 5/6` and `bx ≤ 5`, so the series is short and hardly cancels.
@@ -16,10 +15,14 @@ const SMALL: f64 = 4.0;
 
 /// The regularised incomplete beta function `Iₓ(a, b)`, given `ln(x / (1 - x))`.
 pub fn incomplete_beta(a: f64, b: f64, logit_x: f64) -> f64 {
-    match Point::on_the_left(a, b, logit_x) {
-        (point, false) => point.cdf(),
-        (mirrored, true) => 1.0 - mirrored.cdf(),
-    }
+    incomplete_beta_odds(a, b, logit_x)[0].sigmoid()
+}
+
+/// The log-odds of [`incomplete_beta`], and their slope in the logit of `x`.
+pub fn incomplete_beta_odds(a: f64, b: f64, logit_x: f64) -> [f64; 2] {
+    let (point, mirrored) = Point::on_the_left(a, b, logit_x);
+    let [odds, slope] = point.odds();
+    [if mirrored { -odds } else { odds }, slope]
 }
 
 /// `d(logit x)/da` and `d(logit x)/db` for a draw `x` of `Beta(a, b)`.
@@ -47,25 +50,31 @@ impl Point {
         (Self { a, b, x: log_x.exp(), y: log_y.exp(), log_x, log_y }, mirrored)
     }
 
-    fn cdf(&self) -> f64 {
-        let Self { a, b, log_x, .. } = *self;
-        let cdf = if a <= SMALL {
-            (a * log_x - log_beta(a, b) - a.ln()).exp() * self.series()[0]
-        } else {
-            // xy · pdf, in saddle-point form.
-            let [(_, of_x), (_, of_y)] = self.over_means();
-            let remainders = [a + b, a, b].map(|z| stirling_remainder(0, z) - 0.5 * z.ln());
-            let constant = remainders[0] - remainders[1] - remainders[2] - LOG_SQRT_TAU;
-            (a * of_x + b * of_y + constant).exp() * self.left_tail()[0]
-        };
-        cdf.clamp(0.0, 1.0)
+    fn odds(&self) -> [f64; 2] {
+        let Self { a, b, log_x, log_y, .. } = *self;
+        if log_x == f64::NEG_INFINITY && (a + b).is_finite() {
+            return [log_x, a];
+        }
+        if a <= SMALL {
+            // For a small `a`, `F` may be all but 1, so each term of its logarithm must be as small.
+            let (excess, constant) =
+                (self.series()[0], lgamma_difference(b, a) - lgamma_difference(1.0, a));
+            let ratio = (1.0 + excess) * (-b * log_y).exp() / a;
+            return odds_of_tail(a * log_x + constant + excess.ln_1p(), ratio);
+        }
+        // xy · pdf, in saddle-point form.
+        let [(_, of_x), (_, of_y)] = self.over_means();
+        let remainders = [a + b, a, b].map(|z| stirling_remainder(0, z) - 0.5 * z.ln());
+        let constant = remainders[0] - remainders[1] - remainders[2] - LOG_SQRT_TAU;
+        let ratio = self.left_tail()[0];
+        odds_of_tail(a * of_x + b * of_y + constant + ratio.ln(), ratio)
     }
 
     fn slopes(&self) -> [f64; 2] {
         let Self { a, b, log_x, log_y, .. } = *self;
         if a <= SMALL {
-            let [sum, in_a, in_b] = self.series();
-            let scale = -(-b * log_y).exp() / a;
+            let [excess, in_a, in_b] = self.series();
+            let (sum, scale) = (1.0 + excess, -(-b * log_y).exp() / a);
             return [
                 scale * (sum * (log_x + digamma(a + b) - digamma(a + 1.0)) + in_a),
                 scale * (sum * polygamma_difference(0, b, a) + in_b),
@@ -95,7 +104,7 @@ impl Point {
         ]
     }
 
-    /// `T = 1 + a Σₖ (1 - b) … (k - b) xᵏ / (k! (a + k))` with its derivatives in `a` and `b`.
+    /// `T - 1 = a Σₖ (1 - b) … (k - b) xᵏ / (k! (a + k))` with its derivatives in `a` and `b`.
     /// `F = xᵃ T / (a B(a, b))`.
     fn series(&self) -> [f64; 3] {
         let Self { a, b, x, .. } = *self;
@@ -112,7 +121,7 @@ impl Point {
                 break;
             }
         }
-        [1.0 + a * sum, in_a, a * in_b]
+        [a * sum, in_a, a * in_b]
     }
 
     /// `∫ [1, ln(x′/x), ln(y′/y)] (x′/x)ᵃ (y′/y)ᵇ du` over `u > 0`, where `logit x′ = logit x - u`.

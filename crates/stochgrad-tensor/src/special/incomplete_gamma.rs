@@ -4,7 +4,8 @@
 //! Nearly all draws at small shapes take the series `F = xᵃ e⁻ˣ S / Γ(a + 1)`, with
 //! `S = Σₖ xᵏ / ((a + 1) … (a + k))`. The rest take an integral over the nearer tail.
 
-use super::elementary::log_and_log1pmx;
+use super::beta::lgamma_difference;
+use super::elementary::{log_and_log1pmx, odds_of_tail};
 use super::gamma::BERNOULLI;
 use super::quadrature::tail_integral;
 use super::{LOG_SQRT_TAU, lgamma, log1pmx, stirling_remainder};
@@ -22,19 +23,36 @@ const BLOCK: usize = 8 * LANES;
 
 /// The regularised lower incomplete gamma function `P(shape, x)`, given `ln x`.
 pub fn incomplete_gamma(shape: f64, log_x: f64) -> f64 {
-    let (a, x) = (shape, log_x.exp());
+    incomplete_gamma_odds(shape, log_x)[0].sigmoid()
+}
+
+/// The log-odds of [`incomplete_gamma`], and their slope in `ln x`.
+pub fn incomplete_gamma_odds(a: f64, log_x: f64) -> [f64; 2] {
+    let x = log_x.exp();
     if x < 5.0 {
-        let series = (1..=TERMS).rev().fold(1.0, |sum, k| 1.0 + sum * x / (a + f64::from(k)));
-        return ((a * log_x - x - lgamma(a + 1.0)).exp() * series).clamp(0.0, 1.0);
+        let terms = (1..=TERMS).rev().map(f64::from);
+        let series = terms.clone().fold(1.0, |sum, k| 1.0 + sum * x / (a + k));
+        // For a small shape `F` may be all but 1, so each term of its logarithm must be as small as `a`.
+        let rest = if a < 1.0 {
+            (a * terms.fold(0.0, |sum, k| -x / k * (sum + 1.0 / (a + k)))).ln_1p()
+        } else {
+            series.ln() - x
+        };
+        return odds_of_tail(a * log_x - lgamma_difference(1.0, a) + rest, series / a);
     }
     if x == f64::INFINITY && a.is_finite() {
-        return 1.0;
+        return [x; 2];
     }
-    // x · pdf, in saddle-point form.
-    let (_, deviance) = log_and_log1pmx((x - a) / a, log_x - a.ln());
-    let log_density = a * deviance + 0.5 * a.ln() - LOG_SQRT_TAU - stirling_remainder(0, a);
-    let mass = log_density.exp() * nearer_tail(a, x)[0];
-    if x < a { -mass } else { 1.0 - mass }
+    // ln(x · pdf), in saddle-point form where its terms would cancel.
+    let log_density = if a < 1.0 {
+        a * log_x - x - lgamma(a)
+    } else {
+        let (_, deviance) = log_and_log1pmx((x - a) / a, log_x - a.ln());
+        a * deviance + 0.5 * a.ln() - LOG_SQRT_TAU - stirling_remainder(0, a)
+    };
+    let ratio = nearer_tail(a, x)[0].abs();
+    let [odds, slope] = odds_of_tail(log_density + ratio.ln(), ratio);
+    [if x < a { odds } else { -odds }, slope]
 }
 
 /// `d(ln x)/d(shape)` for a draw `x` of `Gamma(shape, 1)`.

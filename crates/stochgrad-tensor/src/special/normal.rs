@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI, SQRT_2};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::elementary::{MAX_ORDER, log_derivative, power_derivative};
+use super::elementary::{MAX_ORDER, log_derivative, log_sigmoid, power_derivative};
 use super::{LOG_SQRT_TAU, erf, erfc};
 
 /// Below this, the continued fraction of [`tail_moment_ratios`] is short.
@@ -87,6 +87,15 @@ pub fn normal_inverse_cdf(p: f64) -> f64 {
         inverse_log_cdf(p.ln())
     } else {
         -inverse_log_cdf((1.0 - p).ln())
+    }
+}
+
+/// `Φ⁻¹(σ(logit))`, far into both tails.
+pub fn normal_quantile_of_logit(logit: f64) -> f64 {
+    if logit.abs() < 1.0 {
+        normal_inverse_cdf(1.0 / (1.0 + (-logit).exp()))
+    } else {
+        inverse_log_cdf(log_sigmoid(-logit.abs())).copysign(logit)
     }
 }
 

@@ -33,11 +33,6 @@ pub(super) fn expect_enough(taken: Var<'_>, name: &str, count: usize) -> Result<
     Err(Error::new(ErrorKind::Shape, message))
 }
 
-/// The places of the `k` largest along the last axis, the largest first.
-pub(super) fn ranking(x: Var<'_>, k: usize) -> Var<'_> {
-    along_last(x, Job::Ranking(k))
-}
-
 /// Distinct indices below `count`, one for each uniform number along the last axis.
 pub(super) fn shuffle(uniforms: Var<'_>, count: usize) -> Var<'_> {
     along_last(uniforms, Job::Shuffle(count))
@@ -64,7 +59,6 @@ struct Arrange {
 
 #[derive(Clone, Copy)]
 enum Job {
-    Ranking(usize),
     Shuffle(usize),
     Members(usize),
     Repeats,
@@ -74,16 +68,6 @@ impl Job {
     fn run<T: Float>(self, line: &[T], out: &mut [T]) {
         let (numbers, whole) = (line.iter().map(|x| x.to_f64()), |n: usize| T::from_f64(n as f64));
         match self {
-            Self::Ranking(k) => {
-                let mut keyed: Vec<(f64, usize)> = numbers.zip(0..).collect();
-                let order =
-                    |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
-                if k < keyed.len() {
-                    keyed.select_nth_unstable_by(k, order);
-                }
-                keyed[..k].sort_unstable_by(order);
-                out.iter_mut().zip(keyed).for_each(|(out, (_, place))| *out = whole(place));
-            }
             // The first steps of Fisher and Yates's shuffle, keeping only the places that it has changed.
             Self::Shuffle(count) => {
                 let mut moved = FxHashMap::with_capacity_and_hasher(line.len(), Default::default());
@@ -108,7 +92,6 @@ impl Job {
 impl Op for Arrange {
     fn name(&self) -> &str {
         match self.job {
-            Job::Ranking(_) => "ranking",
             Job::Shuffle(_) => "shuffle",
             Job::Members(_) => "members",
             Job::Repeats => "repeats",
@@ -117,7 +100,7 @@ impl Op for Arrange {
 
     fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
         let length = match self.job {
-            Job::Ranking(length) | Job::Members(length) => length,
+            Job::Members(length) => length,
             Job::Shuffle(_) => x[0].shape()[self.axis],
             Job::Repeats => 1,
         };
@@ -134,10 +117,9 @@ impl Op for Arrange {
 
     fn facts(&self) -> Facts {
         Facts::along(match self.job {
-            Job::Ranking(k) => [self.axis, 0, k],
-            Job::Shuffle(count) => [self.axis, 1, count],
-            Job::Members(count) => [self.axis, 2, count],
-            Job::Repeats => [self.axis, 3, 0],
+            Job::Shuffle(count) => [self.axis, 0, count],
+            Job::Members(count) => [self.axis, 1, count],
+            Job::Repeats => [self.axis, 2, 0],
         })
     }
 }

@@ -126,6 +126,14 @@ impl Distribution for Bernoulli {
         }
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], _: Var<'t>) -> Option<Var<'t>> {
+        Some(-self.0.logit(p[0]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(self.0.logit(p[0]).gt(0.0))
+    }
+
     fn needs_f64(&self) -> bool {
         false
     }

@@ -1,13 +1,16 @@
 //! The beta distribution.
 
 use stochgrad_tensor::kernel::Math;
-use stochgrad_tensor::special::{log_beta, log1pmx, logit_beta_draw_slopes, stirling_remainder};
+use stochgrad_tensor::special::{
+    incomplete_beta_odds, log_beta, log1pmx, logit_beta_draw_slopes, stirling_remainder,
+};
 
 use super::Dist;
 use super::divergence::{dirichlet_term, gamma_remainder};
 use super::functions::PolygammaGap;
 use super::gamma::log_draw;
 use super::implicit::{each, first_order, implicit};
+use super::incomplete::Incomplete;
 use super::normal::LN_SQRT_TAU;
 use crate::graph::{Alias, Domain, Parameter};
 use crate::ops::{LogSigmoid, pointwise};
@@ -89,15 +92,20 @@ fn log_prob_of_value<'t>(a: Var<'t>, b: Var<'t>, x: Var<'t>) -> Var<'t> {
 
 /// The logit of a draw, which moves with `a` and `b`.
 pub(super) fn logit_through<'t>(a: Var<'t>, b: Var<'t>, logit: Var<'t>) -> Var<'t> {
-    implicit(
-        logit,
-        &[a, b],
-        &[
-            |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[0]),
-            |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[1]),
-        ],
-    )
+    implicit(logit, &[a, b], CDF.draw_slopes)
 }
+
+/// Of the logit of a draw.
+pub(super) static CDF: Incomplete = Incomplete {
+    name: "incomplete beta",
+    odds: |out, x| each(out, x, |[logit, a, b]| incomplete_beta_odds(a, b, logit)[0]),
+    slope: |out, x| each(out, x, |[logit, a, b]| incomplete_beta_odds(a, b, logit)[1]),
+    log_density: |x| x[1].beta_log_prob(x[2], x[0]) + x[0].logistic_log_prob(),
+    draw_slopes: &[
+        |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[0]),
+        |out, x| each(out, x, |[logit, a, b]| logit_beta_draw_slopes(a, b, logit)[1]),
+    ],
+};
 
 /// `E[c ln x + d ln(1 - x)]`.
 fn mean_logs<'t>(p: &[Var<'t>], c: Var<'t>, d: Var<'t>) -> Var<'t> {
@@ -137,6 +145,16 @@ impl Distribution for Beta {
             Some(_) => p[0].beta_log_prob(p[1], x.logit()),
             None => log_prob_of_value(p[0], p[1], x),
         }
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(CDF.at(x.logit(), p))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let [a, b] = [p[0], p[1]].map(|shape| (shape - 1.0).relu());
+        // With a pole at each end, it is the steeper one.
+        Some((a + b).gt(0.0).select(a / (a + b), p[0].gt(p[1])))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

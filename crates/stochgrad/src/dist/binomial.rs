@@ -4,7 +4,7 @@ use stochgrad_tensor::kernel::Math;
 use stochgrad_tensor::special::log_beta;
 
 use super::Dist;
-use super::beta::saddle_point;
+use super::beta::{self, saddle_point};
 use super::chance::Chance;
 use super::functions::PolygammaGap;
 use super::poisson;
@@ -120,6 +120,14 @@ impl Distribution for Binomial {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         x.trials_log_prob(p[0] - x, self.0.logit(p[1]))
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(-beta::CDF.at(self.0.logit(p[1]), &[x + 1.0, p[0] - x]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(((p[0] + 1.0) * self.0.success(p[1])).floor().min(p[0]))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -3,6 +3,7 @@
 use super::Dist;
 use super::chance::Chance;
 use super::classes::{Classes, count, indices};
+use super::log_space::{log_sums_to_end, padded};
 use crate::graph::Parameter;
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -55,6 +56,17 @@ impl Distribution for Categorical {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         self.0.log_probs(p[0]).pick(-1, x)
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let (log_probs, last) = (self.0.log_probs(p[0]), count(p[0]) as f64 - 1.0);
+        let reversed = log_probs.gather(-1, last - indices(p[0]));
+        let after = padded(log_sums_to_end(log_probs).slice(-1, 1..), count(p[0]));
+        Some(log_sums_to_end(reversed).pick(-1, last - x) - after.pick(-1, x))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].argmax(-1))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

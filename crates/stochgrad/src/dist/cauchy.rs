@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use super::Dist;
 use super::location_scale::location_scale;
 use crate::graph::Rng;
-use crate::ops::pointwise;
+use crate::ops::{LogSigmoid, pointwise};
 use crate::tape::{Distribution, Operand, Var};
 
 /// The Cauchy distribution, with density `1 / (π scale (1 + z²))`, where `z = (x - loc) / scale`.
@@ -40,11 +40,37 @@ pointwise! {
     slopes(y) = [a * (y * -0.5).exp() * (y * -0.5).exp() * 2.0, b * (y * -0.5).exp() * (y * -0.5).exp() * 2.0];
 }
 
+pointwise! {
+    /// `ln atan eʷ`.
+    fn log_arctan(w: Smooth) as LogArctan { const NANOS: f32 = 30.0; }
+    value = w.map(|w| if w < -20.0 { w } else { w.exp().atan().ln() });
+    slopes(y) = [(LogSigmoid::of([w * -2.0]) + (w - y)).exp()];
+}
+
+pointwise! {
+    fn asinh(z: Smooth) as Asinh { const NANOS: f32 = 20.0; }
+    value = z.map(f64::asinh);
+    slopes(_) = [(Log1pSquares::of([z, z.lift(0.0)]) * -0.5).exp()];
+}
+
+/// The log-odds of `2/π atan eʷ`, which is the CDF of a Cauchy at `sinh w`, and of its half at `eʷ`.
+pub(super) fn odds(w: Var<'_>) -> Var<'_> {
+    w.log_arctan() - (-w).log_arctan()
+}
+
 impl Distribution for Cauchy {
     location_scale!("Cauchy", |noise| noise.each(&[], |_, rng| standard(rng)));
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         -x.standardize(p[0], p[1]).square().log1p() - (PI * p[1]).ln()
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(odds(x.standardize(p[0], p[1]).asinh()))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
     }
 
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

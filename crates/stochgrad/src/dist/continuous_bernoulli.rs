@@ -79,12 +79,19 @@ impl Distribution for ContinuousBernoulli {
     }
 
     fn path_through<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Draw<'t>> {
-        let v = x.logit() + (-p[0] * x).log_exprel(0.0) - (p[0] * (1.0 - x)).log_exprel(0.0);
-        Some(Draw::path(p[0].tilted_quantile(v.stop_gradient())))
+        Some(Draw::path(p[0].tilted_quantile(self.logit_cdf(p, x)?.stop_gradient())))
     }
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         p[0].tilted_log_prob(x)
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(x.logit() + (-p[0] * x).log_exprel(0.0) - (p[0] * (1.0 - x)).log_exprel(0.0))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(0.5 + 0.5 * p[0].sign())
     }
 
     fn needs_f64(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The Dirichlet distribution.
 
 use super::Dist;
+use super::classes::indices;
 use super::divergence::{dirichlet_term, gamma_remainder};
 use super::implicit::first_order;
 use super::{beta, gamma};
@@ -77,6 +78,13 @@ impl Distribution for Dirichlet {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         (p[0] - 1.0).times(x.ln()).sum_axis(-1) - log_normalizer(p[0])
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let excess = (p[0] - 1.0).relu();
+        // With a pole at every corner, it is the steepest.
+        let corner = p[0].argmax(-1).unsqueeze(-1).equals(indices(p[0]));
+        Some(total(excess).gt(0.0).select(excess / total(excess), corner))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -60,6 +60,8 @@ macro_rules! with_orders {
 with_orders! {
     /// The `n`-th derivative of `ln((eˣ - 1) / x)`.
     log_exprel as LogExprel;
+    /// The `n`-th derivative of `ln Φ(x)`, for the standard normal CDF `Φ`.
+    normal_log_cdf_derivative as NormalLogCdf;
     /// The `n`-th derivative of `ln I₀(x)`.
     log_i0_derivative as LogI0;
     /// The `n`-th derivative of `ln I₀(x) - x`.

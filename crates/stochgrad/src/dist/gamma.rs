@@ -5,7 +5,8 @@ use stochgrad_tensor::special::{self, lgamma, log1pmx, stirling_remainder};
 use super::Dist;
 use super::divergence::gamma_remainder;
 use super::functions::Either;
-use super::implicit::{first_order, implicit};
+use super::implicit::{each, first_order, implicit};
+use super::incomplete::Incomplete;
 use super::normal::LN_SQRT_TAU;
 use crate::graph::{Domain, Parameter, Rng};
 use crate::ops::{Digamma, pointwise};
@@ -65,8 +66,17 @@ pub(super) fn log_standard<'t>(shape: Var<'t>, noise: &Noise<'t>) -> Var<'t> {
 }
 
 pub(super) fn log_standard_through<'t>(shape: Var<'t>, log_x: Var<'t>) -> Var<'t> {
-    implicit(log_x, &[shape], &[|out, x| special::log_gamma_draw_slopes(out, x[1], x[0])])
+    implicit(log_x, &[shape], CDF.draw_slopes)
 }
+
+/// Of the logarithm of a draw of `Gamma(shape, 1)`.
+pub(super) static CDF: Incomplete = Incomplete {
+    name: "incomplete gamma",
+    odds: |out, x| each(out, x, |[ln_x, a]| special::incomplete_gamma_odds(a, ln_x)[0]),
+    slope: |out, x| each(out, x, |[ln_x, a]| special::incomplete_gamma_odds(a, ln_x)[1]),
+    log_density: |x| x[1].gamma_log_prob(x[0].exp(), x[0]) + x[0],
+    draw_slopes: &[|out, x| special::log_gamma_draw_slopes(out, x[1], x[0])],
+};
 
 pointwise! {
     /// `(a - 1) ln y - y - ln Γ(a)`, given `ln y` too, which is right where `y` underflows. Near the
@@ -117,6 +127,14 @@ impl Distribution for Gamma {
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         let ln_rate = p[1].ln();
         p[0].gamma_log_prob(p[1] * x, ln_rate + x.ln()) + ln_rate
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(CDF.at(p[1].ln() + x.ln(), &p[..1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some((p[0] - 1.0).relu() / p[1])
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -53,6 +53,14 @@ impl Distribution for Geometric {
         self.0.log_success(p[0]) + x.times(self.0.log_failure(p[0]))
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some((x.log1p() + (-self.0.log_failure(p[0])).ln()).hazard_odds())
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].core.number(0.0))
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(self.0.failure(p[0]) / self.0.success(p[0]))
     }

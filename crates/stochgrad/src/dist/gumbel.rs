@@ -61,6 +61,18 @@ impl Distribution for Gumbel {
         -z - (-z).exp() - p[1].ln()
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(-(-x.standardize(p[0], p[1])).hazard_odds())
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some((-(-logit).log_hazard()).affine(p[0], p[1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(p[0] + EULER * p[1])
     }

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_2, TAU};
 
 use super::half_normal::centered;
 use super::location_scale::SCALE;
-use super::{Cauchy, Dist, HalfNormal};
+use super::{Cauchy, Dist, HalfNormal, cauchy};
 use crate::graph::Parameter;
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -46,6 +46,14 @@ impl Distribution for HalfCauchy {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         -(x / p[0]).log1p_squares(0.0) - (FRAC_PI_2 * p[0]).ln()
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(cauchy::odds(x.ln() - p[0].ln()))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].core.number(0.0))
     }
 
     fn entropy<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -1,6 +1,6 @@
 //! The half-normal distribution.
 
-use std::f64::consts::{FRAC_2_PI, LN_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2};
 
 use super::location_scale::SCALE;
 use super::normal::LN_SQRT_TAU;
@@ -51,6 +51,15 @@ impl Distribution for HalfNormal {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         Normal.log_prob(&centered(p), x) + LN_2
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let z = x / p[0];
+        Some((z * FRAC_1_SQRT_2).erf().ln() - ((-z).normal_log_cdf_derivative(0.0) + LN_2))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].core.number(0.0))
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -64,7 +64,7 @@ impl Op for Implicit {
     ) -> Result<Var<'t>> {
         Ok(match input {
             0 => g,
-            _ => g.times(x[0].apply(ImplicitSlope(self.0[input - 1]), &x[1..])),
+            _ => g.times(x[0].apply(ImplicitSlope(self.0[input - 1], FIRST_ORDER), &x[1..])),
         })
     }
 
@@ -81,8 +81,18 @@ impl Op for Implicit {
     }
 }
 
-/// Asking for its derivative is an error, not a silent 0.
-struct ImplicitSlope(Slope);
+const FIRST_ORDER: &str = "it has no derivative, since this draw's path serves the first order alone. `Relax` at \
+                           an earlier site needs one to train its control variate: choose `Rebar` or `LeaveOneOut` there";
+
+/// A [`Slope`] of each element, in `f64`.
+pub(super) fn mapped<T: Float>(slope: Slope, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
+    let wide: SmallVec<[Tensor; 4]> = x.iter().map(|x| x.cast()).collect();
+    let wide: SmallVec<[&Tensor; 4]> = wide.iter().collect();
+    Ok(kernel::map(x[0].shape(), &wide, NANOS, &|_, out, x| slope(out, x))?.cast())
+}
+
+/// Asking for its derivative is an error with this message, not a silent 0.
+pub(super) struct ImplicitSlope(pub Slope, pub &'static str);
 
 impl Op for ImplicitSlope {
     fn name(&self) -> &str {
@@ -90,15 +100,11 @@ impl Op for ImplicitSlope {
     }
 
     fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
-        let wide: SmallVec<[Tensor; 4]> = x.iter().map(|x| x.cast()).collect();
-        let wide: SmallVec<[&Tensor; 4]> = wide.iter().collect();
-        Ok(kernel::map(x[0].shape(), &wide, NANOS, &|_, out, x| self.0(out, x))?.cast())
+        mapped(self.0, x)
     }
 
     fn derivative<'t>(&self, _: usize, _: &[Var<'t>], _: Var<'t>, _: Var<'t>) -> Result<Var<'t>> {
-        let message = "it has no derivative, since this draw's path serves the first order alone. `Relax` at an \
-                       earlier site needs one to train its control variate: choose `Rebar` or `LeaveOneOut` there";
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Err(Error::new(ErrorKind::Unsupported, self.1))
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {

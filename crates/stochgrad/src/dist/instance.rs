@@ -152,14 +152,15 @@ impl<'t> Instance<'t> {
         Ok(())
     }
 
-    /// Refuses a value that the function of this name would pair with every element of the batch.
-    pub(super) fn expect_value(&self, function: &str, x: Var<'t>, line: Line) -> Result<()> {
+    /// Refuses a value that the function of this name would pair with every element of the batch, and
+    /// otherwise gives the shape that both broadcast to.
+    pub(super) fn expect_value(&self, function: &str, x: Var<'t>, line: Line) -> Result<Shape> {
         let shape = x.dims();
         let joint = kernel::broadcast_shapes(&shape, &self.shape).ok();
-        if shape.ends_with(self.event())
-            && joint.is_some_and(|joint| joint == shape || joint == self.shape)
+        if let Some(joint) = joint.filter(|joint| *joint == shape || *joint == self.shape)
+            && shape.ends_with(self.event())
         {
-            return Ok(());
+            return Ok(joint);
         }
         let message = format!(
             "{}: {function} of a value of shape {:?} under draws of shape {:?}; expected one to broadcast to the \
@@ -176,11 +177,23 @@ impl<'t> Instance<'t> {
         self.expect_value("log_prob", x, line)?;
         Ok(self.core.on_line(line, || {
             let support = self.support();
-            if lies_inside(x, &support) {
-                return self.density(x);
+            let has_gaps = support.domain().is_none() && self.note_missing(x);
+            let log_prob = if lies_inside(x, &support) {
+                self.density(x)
+            } else {
+                self.require_possible(x, "value", &support);
+                if support.has_edge() {
+                    self.density_or_nothing(x, &support)
+                } else {
+                    self.density(x)
+                }
+            };
+            // A density need not look at its value, as a uniform one does not.
+            if has_gaps && self.event().is_empty() {
+                x.equals(x).select(log_prob, f64::NAN)
+            } else {
+                log_prob
             }
-            self.require_possible(x, "value", &support);
-            if support.has_edge() { self.density_or_nothing(x, &support) } else { self.density(x) }
         }))
     }
 

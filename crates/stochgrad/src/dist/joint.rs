@@ -102,6 +102,10 @@ impl Distribution for Joint {
         if is_one_hot { parts.density_in_hull(x) } else { parts.density(x) }.sum_axis(-1)
     }
 
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        self.0.at(p).closed_form(|rule, p| rule.mode(p))
+    }
+
     fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
         let parts = self.0.at(p);
         parts.family.rule.posterior(parts.own(), parts.untransform(x).0)

@@ -63,11 +63,28 @@ pointwise! {
     slopes(_) = [(-z * z.sign()).exp()];
 }
 
+/// The odd function that is `half` from 0 up.
+fn odd<'t>(x: Var<'t>, half: fn(Var<'t>) -> Var<'t>) -> Var<'t> {
+    x.lt(0.0).select_continuous(-half(-x), half(x))
+}
+
 impl Distribution for Laplace {
     location_scale!("Laplace", |noise| noise.each(&[], standard));
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         -x.standardize(p[0], p[1]).abs() - (p[1].ln() + LN_2)
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(odd(x.standardize(p[0], p[1]), |z| z + (-(-z).expm1()).log1p()))
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some(odd(logit, |logit| logit.softplus() - LN_2).affine(p[0], p[1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

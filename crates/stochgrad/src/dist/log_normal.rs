@@ -53,6 +53,18 @@ impl Distribution for LogNormal {
         Normal.log_prob(p, z).stretched(z)
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Normal.logit_cdf(p, x.ln())
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Normal.quantile(p, logit)
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some((p[0] - p[1].square()).exp())
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some((p[0] + 0.5 * p[1].square()).exp())
     }

@@ -37,12 +37,7 @@ pointwise! {
 
 /// `x`, with `-inf` after its last axis until that has this `length`.
 pub(super) fn padded(x: Var<'_>, length: usize) -> Var<'_> {
-    let mut shape = x.dims();
-    match shape.last_mut() {
-        Some(last) if *last < length => *last = length - *last,
-        _ => return x,
-    }
-    x.concat(-1, &[x.core.number(f64::NEG_INFINITY).broadcast(&shape)])
+    x.pad(-1, 0, length.saturating_sub(count(x)), f64::NEG_INFINITY)
 }
 
 /// `ln Σ eˣ` from each place of the last axis to its end. The span of the sums doubles at each step.

@@ -39,6 +39,18 @@ impl Distribution for Logistic {
         x.standardize(p[0], p[1]).logistic_log_prob() - p[1].ln()
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(x.standardize(p[0], p[1]))
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some(logit.affine(p[0], p[1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(p[0])
     }

@@ -4,8 +4,9 @@
 use smallvec::SmallVec;
 use stochgrad_tensor::{Error, ErrorKind, Result};
 
+use super::Instance;
 use super::handle::Recipe;
-use crate::graph::{Domain, Line};
+use crate::graph::{Domain, DomainCheck, Flags, Line, Parameter};
 use crate::tape::{Operand, Var};
 
 impl<'t> Recipe<'t> {
@@ -49,6 +50,20 @@ impl<'t> Recipe<'t> {
         }
         let inside = instance.support().domain().map_or(x, |_| x.equals(x).select(x, 0.0));
         Ok(is_whole.select(instance.log_prob(inside, line)?, f64::NAN))
+    }
+}
+
+impl<'t> Instance<'t> {
+    /// Whether the data `x` has a NaN, which is then an error if it leaves the tape. This is for values
+    /// that no domain limits, so that no check would find it.
+    pub(super) fn note_missing(&self, x: Var<'t>) -> bool {
+        if x.flags().has(Flags::RANDOM) || self.core.status().is_err() {
+            return false;
+        }
+        let value = Parameter::new("value", Domain::Extended);
+        let check = DomainCheck::of(x.id, self.family.rule.name(), &value, self.core.line());
+        let outcome = check.run(&x.stored());
+        outcome.map_err(|error| self.core.defer(error)).is_err()
     }
 }
 

@@ -31,7 +31,7 @@ const FEW_COMPONENTS: usize = 8;
 /// The components may be transformed, and may draw vectors: see [`Dist::joint`]. A draw has no path.
 #[derive(Clone, Debug)]
 pub struct Mixture {
-    components: Inner,
+    pub(super) components: Inner,
     weights: Classes,
 }
 
@@ -89,6 +89,12 @@ impl Mixture {
 fn element(x: Var<'_>, axis: usize, k: usize) -> Var<'_> {
     let k = if x.dims().get(axis) == Some(&1) { 0 } else { k };
     x.slice(axis, k..=k).squeeze(axis)
+}
+
+/// The log-odds of a mixture's CDF, from those of its components along the last axis.
+pub(super) fn odds<'t>(log_weights: Var<'t>, each: Var<'t>) -> Var<'t> {
+    let [below, above] = [each, -each].map(|odds| (log_weights + odds.log_sigmoid()).logsumexp(-1));
+    below - above
 }
 
 impl Distribution for Mixture {
@@ -149,6 +155,12 @@ impl Distribution for Mixture {
         let last = log_weights.rank().saturating_sub(1);
         let term = |k| element(log_weights, last, k) + self.component(p, k).density_in_hull(x);
         (1..classes).fold(term(0), |sum, k| sum.log_add(term(k)))
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let components = self.components.at(p);
+        let each = components.logit_cdf(self.components.spread(x))?;
+        (components.support().kind != SupportKind::Circle).then(|| odds(self.log_weights(p), each))
     }
 
     fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {

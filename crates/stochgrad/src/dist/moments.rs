@@ -17,6 +17,13 @@ impl<T: Float> Tape<T> {
             .typed()
     }
 
+    /// A value at which the density or mass of `dist` is greatest, in the shape of a draw.
+    #[track_caller]
+    pub fn mode<'t>(&'t self, dist: impl AsRef<Dist<'t, T>>) -> Var<'t, T> {
+        moment(&self.core, dist.as_ref().0.instance(&self.core), "mode", |rule, p| rule.mode(p))
+            .typed()
+    }
+
     /// The variance of each element of `dist`, in the shape of a draw.
     #[track_caller]
     pub fn variance<'t>(&'t self, dist: impl AsRef<Dist<'t, T>>) -> Var<'t, T> {
@@ -60,11 +67,12 @@ impl<'t, T> Dist<'t, T> {
 }
 
 fn posterior<'t>(q: &Instance<'t>, x: Var<'t>, line: Line) -> Result<Var<'t>> {
-    q.expect_value("posterior", x, line)?;
+    let shape = q.expect_value("posterior", x, line)?;
     let found = q.core.as_rule(line, q.precision(), || {
         let support = q.support();
         q.require_possible(x, "value", &support);
-        let x = x.broadcast(&kernel::broadcast_shapes(&x.dims(), &q.shape).ok()?);
+        q.note_missing(x);
+        let x = x.broadcast(&shape);
         let posterior = q.family.rule.posterior(q.own(), q.untransform(x).0)?;
         if support.domain().is_some() || lies_inside(x, &support) {
             return Some(posterior);
@@ -145,7 +153,7 @@ impl<'t> Instance<'t> {
 
     /// One invertible map of both sides changes no divergence.
     pub(super) fn closed_kl(&self, p: &Self) -> Option<Var<'t>> {
-        self.has_transforms_of(p)
-            .then(|| self.family.rule.kl(self.own(), &*p.family.rule, p.own()))?
+        let own = || self.family.rule.kl(self.own(), &*p.family.rule, p.own());
+        self.has_transforms_of(p).then(|| own().or_else(|| self.kl_by_moments(p)))?
     }
 }

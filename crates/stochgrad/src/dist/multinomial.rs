@@ -86,7 +86,7 @@ impl Distribution for Multinomial {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         let unused = count(x).next_power_of_two() - count(x);
-        let mut counts = x.concat(-1, &[x.slice(-1, ..unused).zeros()]);
+        let mut counts = x.pad(-1, 0, unused, 0.0);
         let mut log_prob = x.core.number(0.0);
         for log_odds in self.splits(p[1]) {
             let [first, second] = halves(counts);

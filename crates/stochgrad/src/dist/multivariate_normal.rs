@@ -88,6 +88,10 @@ impl Distribution for MultivariateNormal {
             - (log_determinant(p[1]) + count(p[0]) as f64 * LN_SQRT_TAU)
     }
 
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(p[0])
     }

@@ -2,7 +2,7 @@
 
 use super::Dist;
 use super::chance::Chance;
-use super::{gamma, poisson};
+use super::{beta, gamma, poisson};
 use crate::graph::{Domain, Parameter};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -65,11 +65,25 @@ impl Distribution for NegativeBinomial {
         p[0].trials_log_prob(x, self.0.logit(p[1])) - (x / p[0]).log1p()
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(beta::CDF.at(self.0.logit(p[1]), &[p[0], x + 1.0]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(((p[0] - 1.0).relu() * self.0.failure(p[1]) / self.0.success(p[1])).floor())
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(p[0] * self.0.failure(p[1]) / self.0.success(p[1]))
     }
 
     fn variance<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(self.mean(p)? / self.0.success(p[1]))
+    }
+
+    /// For the same `r`: that of one trial, times the mean number of trials.
+    fn kl<'t>(&self, q: &[Var<'t>], other: &dyn Distribution, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let other = other.downcast::<Self>()?.0;
+        q[0].is_same(p[0]).then(|| q[0] * self.0.kl(q[1], other, p[1]) / self.0.success(q[1]))
     }
 }

@@ -1,7 +1,10 @@
 //! The normal distribution.
 
+use stochgrad_tensor::{Float, special};
+
 use super::Dist;
 use super::divergence::Nonnegative;
+use super::functions::NormalLogCdf;
 use super::location_scale::{LOC, SCALE, location_scale};
 use crate::graph::NodeId;
 use crate::ops::{Expm1, MulAdd, Num, Pointwise, pointwise};
@@ -42,12 +45,20 @@ impl Normal {
 
 pointwise! {
     pub(super) fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
-    value = ((x - loc) / scale).square() * -0.5 - scale.ln() - LN_SQRT_TAU;
+    value = Self::given((x - loc) / scale, scale.ln());
     slopes(_) = [
         (loc - x) / scale / scale,
         (x - loc) / scale / scale,
         (((x - loc) / scale).square() - 1.0) / scale,
     ];
+}
+
+impl NormalLogProb {
+    /// The value, given `z = (x - loc) / scale` and `ln scale`.
+    #[inline(always)]
+    pub(crate) fn given<F: Float>(z: Num<F>, ln_scale: Num<F>) -> Num<F> {
+        z * z * -0.5 - ln_scale - LN_SQRT_TAU
+    }
 }
 
 pointwise! {
@@ -80,11 +91,35 @@ fn record_scalar(core: &Core, request: ScalarRequest<'_>) -> Option<NodeId> {
     core.scalar_site(SCALAR, MulAdd::SMOOTHNESS, |x| MulAdd::value(x.map(Num)).0, request)
 }
 
+/// The log-odds of the standard CDF.
+pub(super) fn odds(z: Var<'_>) -> Var<'_> {
+    z.normal_log_cdf_derivative(0.0) - (-z).normal_log_cdf_derivative(0.0)
+}
+
+pointwise! {
+    /// The inverse of [`odds`].
+    fn probit(logit: Smooth) as Probit { const NANOS: f32 = 150.0; }
+    value = logit.map(special::normal_quantile_of_logit);
+    slopes(z) = [(NormalLogCdf::of([z, z.lift(1.0)]) + NormalLogCdf::of([-z, z.lift(1.0)])).recip()];
+}
+
 impl Distribution for Normal {
     location_scale!("Normal", |noise| noise.normal());
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         x.normal_log_prob(p[0], p[1])
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(odds(x.standardize(p[0], p[1])))
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some(logit.probit().affine(p[0], p[1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0])
     }
 
     fn needs_f64(&self) -> bool {

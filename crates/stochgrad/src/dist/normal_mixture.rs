@@ -2,10 +2,10 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::Dist;
 use super::chance::Chance;
 use super::classes::Classes;
 use super::location_scale::{LOC, SCALE};
+use super::{Dist, mixture, normal};
 use crate::graph::Parameter;
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -61,6 +61,13 @@ impl Distribution for NormalMixture {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         log_joint(p, x).logsumexp(-1)
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(mixture::odds(
+            p[0].log_softmax(-1),
+            normal::odds(x.unsqueeze(-1).standardize(p[1], p[2])),
+        ))
     }
 
     fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {

@@ -53,6 +53,10 @@ impl Distribution for OneHotCategorical {
         x.times(self.0.log_probs(p[0])).sum_axis(-1)
     }
 
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].argmax(-1).unsqueeze(-1).equals(indices(p[0])))
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(self.0.probs(p[0]))
     }

@@ -2,7 +2,7 @@
 
 use stochgrad_tensor::Result;
 
-use super::arrangement::{self, expect_enough, length, members, ranking, repeats};
+use super::arrangement::{self, expect_enough, length, members, repeats};
 use super::chance::Chance;
 use super::classes::{Classes, count};
 use super::inner::split_classes;
@@ -83,7 +83,7 @@ impl Distribution for PlackettLuce {
     fn draw<'t>(&self, p: &[Var<'t>], noise: &Noise<'t>) -> Draw<'t> {
         let batch = &noise.shape()[..noise.shape().len() - 1];
         let eps = gumbel::standard(&noise.reshaped(&[batch, &[count(p[1])]].concat()));
-        Draw::value(ranking(self.0.log_probs(p[1]) + eps, length(p[0])))
+        Draw::value((self.0.log_probs(p[1]) + eps).top_k(-1, length(p[0])).1)
     }
 
     /// Each choice is weighed against the later ones and those never made. No sum is found by taking
@@ -94,5 +94,9 @@ impl Distribution for PlackettLuce {
         let never = members(x, count(logits)).select(f64::NEG_INFINITY, logits).logsumexp(-1);
         let later = log_sums_to_end(chosen.concat(-1, &[never.unsqueeze(-1)]).slice(-1, 1..));
         repeats(x).select(f64::NEG_INFINITY, chosen.log_share(later).sum_axis(-1))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[1].top_k(-1, length(p[0])).1)
     }
 }

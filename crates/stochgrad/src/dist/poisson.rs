@@ -1,6 +1,6 @@
 //! The Poisson distribution.
 
-use super::Dist;
+use super::{Dist, gamma};
 use crate::graph::{Domain, Parameter, Rng};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
@@ -47,6 +47,15 @@ impl Distribution for Poisson {
     /// The mass at `x` is the density of `Gamma(x + 1, 1)` at the rate.
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         (x + 1.0).gamma_log_prob(p[0], p[0].ln())
+    }
+
+    /// There are at most `x` events if the next one comes too late.
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(-gamma::CDF.at(p[0].ln(), &[x + 1.0]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].floor())
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

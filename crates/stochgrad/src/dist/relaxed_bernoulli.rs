@@ -56,4 +56,12 @@ impl Distribution for RelaxedBernoulli {
         let u = x.logit();
         ((p[0] * u - p[1]).logistic_log_prob() + p[0].ln()).stretched(u.logistic_log_prob())
     }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(p[0] * x.logit() - p[1])
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some((p[1] + logit) / p[0])
+    }
 }

@@ -2,10 +2,12 @@
 
 use std::f64::consts::LN_2;
 
+use stochgrad_tensor::kernel::Math;
 use stochgrad_tensor::special;
 
 use super::Dist;
-use super::implicit::first_order;
+use super::implicit::{each, first_order};
+use super::incomplete::Incomplete;
 use super::location_scale::{LOC, SCALE};
 use super::normal::LN_SQRT_TAU;
 use super::{beta, gamma};
@@ -58,6 +60,31 @@ fn log_peak(df: Var<'_>) -> Var<'_> {
     half * (1.0 / df).log1pmx() + remainders - LN_SQRT_TAU
 }
 
+/// The log-odds of the standard CDF, and their slope. Both tails together are the CDF of
+/// `Beta(df/2, 1/2)` at the logit `ln(df / z²)`.
+fn odds([z, df]: [f64; 2]) -> [f64; 2] {
+    let size = if z.abs() < NEAR_ZERO { NEAR_ZERO } else { z.abs() };
+    let [tails, slope] = special::incomplete_beta_odds(0.5 * df, 0.5, df.ln() - 2.0 * size.ln());
+    [(LN_2 - tails).softplus() * z.signum(), (LN_2 - tails).sigmoid() * 2.0 * slope / size]
+}
+
+/// The CDF is linear within this of 0, where its formulas have only a limit.
+const NEAR_ZERO: f64 = 1e-30;
+
+/// How the standard quantile `z` moves with `df`.
+fn draw_slope([z, df]: [f64; 2]) -> f64 {
+    let logit = df.ln() - 2.0 * z.abs().max(NEAR_ZERO).ln();
+    0.5 * z * (1.0 / df - 0.5 * special::logit_beta_draw_slopes(0.5 * df, 0.5, logit)[0])
+}
+
+static CDF: Incomplete = Incomplete {
+    name: "CDF of StudentT",
+    odds: |out, x| each(out, x, |x| odds(x)[0]),
+    slope: |out, x| each(out, x, |x| odds(x)[1]),
+    log_density: |x| StudentT.log_prob(&[x[1], x[0].core.number(0.0), x[0].core.number(1.0)], x[0]),
+    draw_slopes: &[|out, x| each(out, x, draw_slope)],
+};
+
 impl Distribution for StudentT {
     fn name(&self) -> &'static str {
         "StudentT"
@@ -87,6 +114,14 @@ impl Distribution for StudentT {
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         let z2 = x.standardize(p[1], p[2]).square();
         log_peak(p[0]) - p[2].ln() - 0.5 * (z2.compounded(p[0]) + (z2 / p[0]).log1p())
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(CDF.at(x.standardize(p[1], p[2]), &p[..1]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[1])
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

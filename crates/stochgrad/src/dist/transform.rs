@@ -86,7 +86,7 @@ impl<'t> Map<'t> {
         Self::Affine { shift: hold(shift), scale: scale.as_var().map_or(scale, |x| hold(x).into()) }
     }
 
-    fn flips(self) -> bool {
+    pub fn flips(self) -> bool {
         matches!(self, Self::Affine { scale, .. } if literal(scale).is_some_and(|scale| scale < 0.0))
     }
 

@@ -196,6 +196,19 @@ impl Distribution for TruncatedNormal {
             - local.log_normalizer()
     }
 
+    /// The mass on each side of `x` is measured from an origin of its own, at which the density has some height.
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let [below, above] =
+            [[p[2], x], [x, p[3]]].map(|[low, high]| Local::of(&[p[0], p[1], low, high]));
+        let [a, b] = [&below, &above].map(|part| part.origin.standardize(p[0], p[1]));
+        let heights = 0.5 * above.origin.standardize(below.origin, p[1]) * (a + b);
+        Some(below.log_normalizer() - above.log_normalizer() + heights)
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0].clamp(p[2], p[3]))
+    }
+
     fn cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
         let Local { origin, unit, law: [rate, precision, low, high], mass } = Local::of(p);
         let t = x.standardize(origin, unit).clamp(low, high);

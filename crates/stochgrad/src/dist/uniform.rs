@@ -2,7 +2,7 @@
 
 use super::Dist;
 use super::location_scale::path_through;
-use crate::graph::{Domain, Parameter};
+use crate::graph::{Alias, Domain, Parameter};
 use crate::tape::{Distribution, Draw, Noise, Operand, Support, Var};
 
 /// The uniform distribution from `low` to `high`, with density `1 / (high - low)`.
@@ -55,6 +55,20 @@ impl Distribution for Uniform {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], _: Var<'t>) -> Var<'t> {
         -width(p).ln()
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some((x - p[0]).ln() - (p[1] - x).ln())
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        // From the nearer end, whose digits it then keeps.
+        let is_low = logit.lt(0.0).alias(Alias::Hold);
+        Some(is_low.either(p[0] + width(p) * logit.sigmoid(), p[1] - width(p) * (-logit).sigmoid()))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        self.mean(p)
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

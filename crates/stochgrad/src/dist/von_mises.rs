@@ -2,11 +2,12 @@
 
 use std::f64::consts::{PI, TAU};
 
-use stochgrad_tensor::special::von_mises_draw_slope;
+use stochgrad_tensor::special::{von_mises_draw_slope, von_mises_odds};
 
 use super::Dist;
 use super::cauchy;
 use super::implicit::{each, first_order, implicit};
+use super::incomplete::Incomplete;
 use super::location_scale::LOC;
 use super::normal::LN_SQRT_TAU;
 use crate::graph::{Alias, Domain, Parameter, Rng};
@@ -60,14 +61,17 @@ fn angle(kappa: f64, rng: &mut Rng) -> f64 {
 
 /// The path through the draw that lies at `angle` from `loc`.
 fn path<'t>(p: &[Var<'t>], angle: Var<'t>) -> Draw<'t> {
-    first_order(
-        p[0] + implicit(
-            angle,
-            &[p[1]],
-            &[|out, x| each(out, x, |[angle, kappa]| von_mises_draw_slope(kappa, angle))],
-        ),
-    )
+    first_order(p[0] + implicit(angle, &[p[1]], CDF.draw_slopes))
 }
+
+/// Of the angle from `loc`.
+static CDF: Incomplete = Incomplete {
+    name: "CDF of VonMises",
+    odds: |out, x| each(out, x, |[angle, kappa]| von_mises_odds(kappa, angle)[0]),
+    slope: |out, x| each(out, x, |[angle, kappa]| von_mises_odds(kappa, angle)[1]),
+    log_density: |x| log_density(x[1], versine(x[0])),
+    draw_slopes: &[|out, x| each(out, x, |[angle, kappa]| von_mises_draw_slope(kappa, angle))],
+};
 
 /// `1 - cos x`, accurate near 0.
 fn versine(x: Var<'_>) -> Var<'_> {
@@ -106,6 +110,14 @@ impl Distribution for VonMises {
 
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         log_density(p[1], versine(x - p[0]))
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        (!self.wrapped).then(|| CDF.at(x - p[0], &p[1..]))
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(if self.wrapped { p[0] - TAU * (p[0] / TAU).round() } else { p[0] })
     }
 
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {

@@ -59,6 +59,18 @@ impl Distribution for Weibull {
         p[1].ln() - p[0].ln() + (p[1] - 1.0).times(w) - (p[1] * w).exp()
     }
 
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some((p[1] * (x.ln() - p[0].ln())).hazard_odds())
+    }
+
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        Some(p[0].ln() + logit.log_hazard() / p[1])
+    }
+
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        Some(p[0] * (1.0 - 1.0 / p[1]).relu().pow(1.0 / p[1]))
+    }
+
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         Some(p[0] * log_moment(1.0, p[1]).exp())
     }

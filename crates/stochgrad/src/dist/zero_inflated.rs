@@ -25,7 +25,7 @@ use crate::tape::{Distribution, Draw, Noise, Operand, Support, SupportKind, Var}
 /// [`posterior`](Dist::posterior) has two classes: the added 0, and the other's draw. A draw has no path.
 #[derive(Clone, Debug)]
 pub struct ZeroInflated {
-    other: Inner,
+    pub(super) other: Inner,
     zero: Chance,
 }
 
@@ -118,6 +118,15 @@ impl Distribution for ZeroInflated {
     fn log_prob<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Var<'t> {
         let [added, drawn] = self.log_joint(p, x);
         added.log_add(drawn)
+    }
+
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        let (odds, chance) = (self.other.at(p).logit_cdf(x)?, self.other.rest(p)[0]);
+        let side = |has_zero: Var<'t>, odds: Var<'t>| {
+            let added = has_zero.select(self.zero.log_success(chance), f64::NEG_INFINITY);
+            added.log_add(self.zero.log_failure(chance) + odds.log_sigmoid())
+        };
+        Some(side(x.ge(0.0), odds) - side(x.lt(0.0), -odds))
     }
 
     fn posterior<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {

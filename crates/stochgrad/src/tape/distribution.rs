@@ -42,6 +42,20 @@ pub trait Distribution: Any + Send + Sync {
         None
     }
 
+    /// `ln(P(X ≤ x) / P(X > x))` at an `x` inside the support, from which [`Dist::cdf`](crate::Dist::cdf)
+    /// and its like follow. Give it to keep the far tails, where [`Self::cdf`] rounds to 0 or 1. Unlike
+    /// that, it gives a draw no path.
+    fn logit_cdf<'t>(&self, p: &[Var<'t>], x: Var<'t>) -> Option<Var<'t>> {
+        Some(self.cdf(p, x)?.logit())
+    }
+
+    /// The inverse of [`Self::logit_cdf`], on the scale before [`Self::link`]. Without it the engine
+    /// searches, and takes a density to be above 0 all over its support.
+    fn quantile<'t>(&self, p: &[Var<'t>], logit: Var<'t>) -> Option<Var<'t>> {
+        let _ = (p, logit);
+        None
+    }
+
     /// The path that runs through the draw `x` (on the scale before the link, and held still) as
     /// the parameters move and the noise does not. It serves a draw that has no path of its own, and
     /// a draw that is fixed by [`Controls`](crate::Controls). Without it the engine tries the CDF.
@@ -81,6 +95,12 @@ pub trait Distribution: Any + Send + Sync {
 
     /// The mean, if it has a closed form.
     fn mean<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
+        let _ = p;
+        None
+    }
+
+    /// A value at which the density or mass is greatest, if it has a closed form.
+    fn mode<'t>(&self, p: &[Var<'t>]) -> Option<Var<'t>> {
         let _ = p;
         None
     }
