@@ -115,6 +115,7 @@ pub(super) fn along<T: Float>(
 /// The places in a table that an index names.
 struct Places<'a, T> {
     shape: Shape,
+    has_one_line: bool,
     lines: Walk,
     stride: usize,
     index: &'a [T],
@@ -130,15 +131,21 @@ impl<'a, T: Float> Places<'a, T> {
         line_strides.remove(axis);
         let shape = broadcast_shapes(&lines, index.shape())?;
         check_index(index, len)?;
+        let has_one_line = lines.iter().all(|&length| length == 1);
         let lines = Walk::new(&shape, &line_strides);
         let entries = Walk::new(&shape, &strides(index.shape()));
-        Ok(Self { shape, lines, stride, index: index.as_slice(), entries })
+        Ok(Self { shape, has_one_line, lines, stride, index: index.as_slice(), entries })
     }
 
-    fn offsets(&self) -> impl Iterator<Item = usize> {
-        let place =
-            |(line, i): (usize, usize)| line + self.index[i].to_f64() as usize * self.stride;
-        self.lines.offsets().zip(self.entries.offsets()).map(place)
+    /// Pairs each of the `items`, which have the shape of the result, with its place.
+    #[inline(always)]
+    fn pair<I>(&self, items: impl Iterator<Item = I>, mut visit: impl FnMut(I, usize)) {
+        let step = |index: &T| index.to_f64() as u32 as usize * self.stride;
+        if self.has_one_line {
+            return items.zip(self.index).for_each(|(item, index)| visit(item, step(index)));
+        }
+        let places = self.lines.offsets().zip(self.entries.offsets());
+        items.zip(places).for_each(|(item, (line, i))| visit(item, line + step(&self.index[i])));
     }
 }
 
@@ -168,7 +175,7 @@ pub(super) fn pick<T: Float>(
 ) -> Result<Tensor<T>> {
     let places = Places::new(table.shape(), axis, index)?;
     let (mut out, table) = (scratch(&places.shape)?, table.as_slice());
-    out.as_mut_slice().iter_mut().zip(places.offsets()).for_each(|(y, place)| *y = table[place]);
+    places.pair(out.as_mut_slice().iter_mut(), |y, place| *y = table[place]);
     Ok(out)
 }
 
@@ -181,7 +188,7 @@ pub(super) fn add_to_picked<T: Float>(
 ) -> Result<()> {
     let places = Places::new(table.shape(), axis, index)?;
     let (values, table) = (broadcast_to(values, &places.shape)?, table.as_mut_slice());
-    values.as_slice().iter().zip(places.offsets()).for_each(|(&x, place)| table[place] += x);
+    places.pair(values.as_slice().iter(), |&x, place| table[place] += x);
     Ok(())
 }
 

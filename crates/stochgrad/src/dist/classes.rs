@@ -1,5 +1,7 @@
 //! The chances of several classes along the last axis, given as probabilities or as logits.
 
+use std::hint::select_unpredictable;
+
 use stochgrad_tensor::{Float, Result, Tensor, kernel};
 
 use super::chance::Chance;
@@ -77,14 +79,15 @@ impl Op for Bisect {
     fn value<T: Float>(&self, x: &[&Tensor<T>]) -> Result<Tensor<T>> {
         let (table, levels) = (x[0].as_slice(), x[1]);
         let (batch, length) = x[0].shape().split_at(x[0].shape().len() - 1);
-        let lines = Tensor::<f64>::from_fn(batch, |line| line as f64)?;
+        let starts = Tensor::<f64>::from_fn(batch, |line| (line * length[0]) as f64)?;
         let count = |_, out: &mut [f64], x: &[&[f64]]| {
-            for ((out, &line), &level) in out.iter_mut().zip(x[0]).zip(x[1]) {
-                let line = &table[line as usize * length[0]..][..length[0]];
-                *out = line.partition_point(|below| below.to_f64() < level) as f64;
+            for ((out, starts), levels) in
+                out.chunks_mut(SEARCHES).zip(x[0].chunks(SEARCHES)).zip(x[1].chunks(SEARCHES))
+            {
+                bisect(table, length[0], starts, levels, out);
             }
         };
-        Ok(kernel::map(levels.shape(), &[&lines, &levels.cast()], 15.0, &count)?.cast())
+        Ok(kernel::map(levels.shape(), &[&starts, &levels.cast()], 8.0, &count)?.cast())
     }
 
     fn smoothness(&self, _: usize) -> Smoothness {
@@ -101,6 +104,31 @@ impl Op for Bisect {
 
     fn facts(&self) -> Facts {
         Facts::new().settings([]).never_fails()
+    }
+}
+
+/// So many searches take each step together, so that none waits for its own last look-up.
+const SEARCHES: usize = 64;
+
+fn bisect<T: Float>(
+    table: &[T],
+    mut length: usize,
+    starts: &[f64],
+    levels: &[f64],
+    out: &mut [f64],
+) {
+    let mut places = [0; SEARCHES];
+    places.iter_mut().zip(starts).for_each(|(place, &start)| *place = start as i64 as usize);
+    while length > 0 {
+        let half = length.div_ceil(2);
+        for (place, &level) in places.iter_mut().zip(levels) {
+            let is_below = table[*place + half - 1].to_f64() < level;
+            *place = select_unpredictable(is_below, *place + half, *place);
+        }
+        length /= 2;
+    }
+    for ((out, place), start) in out.iter_mut().zip(places).zip(starts) {
+        *out = place as i64 as f64 - start;
     }
 }
 

@@ -23,6 +23,7 @@ mod sample;
 mod site;
 mod tails;
 mod transform;
+mod trellis;
 
 mod bernoulli;
 mod beta;
@@ -105,3 +106,5 @@ pub(crate) use range::range_of;
 pub(crate) use site::own_uniform;
 
 pub(crate) use bernoulli::{BernoulliLogProb, BernoulliScore, Flip};
+pub(crate) use log_space::{LogAdd, LogRatio, Share};
+pub(crate) use normal::NormalLogProb;

@@ -25,7 +25,8 @@ pub use conv::Pair;
 
 // For the formulas of other ops, and for the peepholes of plans.
 pub(crate) use arithmetic::{Add, Mul, MulAdd, Sub, Times};
-pub(crate) use elementary::{Expm1, LogSigmoid, LogisticDensity, Tanh, TanhVjp};
+pub(crate) use elementary::{Expm1, Ln, LogSigmoid, LogisticDensity, Tanh, TanhVjp};
+pub(crate) use inverse::Standardize;
 pub(crate) use matmul::Matmul;
 pub(crate) use part::{Piece, add_back};
 pub(crate) use pointwise::{Pointwise, compile, pointwise};

@@ -1,13 +1,14 @@
 //! Ops whose value and slope hang on the same exponential. A plan computes it once for both, and the
-//! short passes that are left run faster than one long one.
+//! short passes that are left run faster than one long one. Likewise, a logarithm that many elements
+//! share is taken once.
 
 use stochgrad_tensor::Result;
 
 use super::builder::Builder;
 use super::program::Id;
-use crate::dist::{BernoulliLogProb, BernoulliScore, Flip};
+use crate::dist::{BernoulliLogProb, BernoulliScore, Flip, LogAdd, LogRatio, NormalLogProb, Share};
 use crate::graph::Precision;
-use crate::ops::{Pointwise, Tanh, TanhVjp, pointwise};
+use crate::ops::{Ln, Pointwise, Standardize, Tanh, TanhVjp, pointwise};
 use crate::tape::PointwiseOp;
 
 pointwise! {
@@ -72,6 +73,24 @@ pointwise! {
     value = Num::truth(u < (if l.0 < F::ZERO { e } else { Num(F::ONE) }) / (e + 1.0));
 }
 
+pointwise! {
+    fn log_add_of_decay(a: Jump, b: Jump, e: Jump) as LogAddOfDecay { const NANOS: f32 = 0.4; }
+    value = SoftplusOfDecay::of([e]) + if a > b { a } else { b };
+}
+
+pointwise! {
+    fn share_of_decay(a: Jump, b: Jump, e: Jump) as ShareOfDecay
+    value = {
+        let share = (if a < b { e } else { Num(F::ONE) }) / (e + 1.0);
+        if a == Num::new(f64::NEG_INFINITY) { Num(F::ZERO) } else { share }
+    };
+}
+
+pointwise! {
+    fn normal_of_log_scale(z: Jump, ln_scale: Jump) as NormalOfLogScale
+    value = NormalLogProb::given(z, ln_scale);
+}
+
 /// Writes `op` of `x` in stages, if it has any.
 pub(super) fn write(
     builder: &mut Builder,
@@ -80,6 +99,8 @@ pub(super) fn write(
     precision: Precision,
 ) -> Result<Option<Id>> {
     let is_scalar = x.iter().all(|&x| builder.shape(x).is_empty());
+    let size = |x: Id| builder.shape(x).iter().product::<usize>();
+    let shares_a_scale = op == NormalLogProb::OP && size(x[2]) < size(x[0]).max(size(x[1]));
     let mut stage = |op, x: &[Id]| builder.map(op, x, precision);
     let last = if op == TanhVjp::OP && is_scalar {
         let y = stage(Tanh::OP, &x[..1])?;
@@ -97,6 +118,14 @@ pub(super) fn write(
     } else if op == BernoulliScore::OP {
         let e = stage(Decay::OP, &x[..1])?;
         stage(ScoreOfDecay::OP, &[x[0], x[1], e])
+    } else if op == LogAdd::OP || op == Share::OP {
+        // Either order of the two gives the same decay.
+        let gap = stage(LogRatio::OP, &[x[0].min(x[1]), x[0].max(x[1])])?;
+        let e = stage(Decay::OP, &[gap])?;
+        stage(if op == Share::OP { ShareOfDecay::OP } else { LogAddOfDecay::OP }, &[x[0], x[1], e])
+    } else if shares_a_scale {
+        let (z, ln_scale) = (stage(Standardize::OP, x)?, stage(Ln::OP, &x[2..])?);
+        stage(NormalOfLogScale::OP, &[z, ln_scale])
     } else if op == Flip::OP {
         let e = stage(Decay::OP, &x[1..])?;
         stage(FlipOfDecay::OP, &[x[0], x[1], e])
