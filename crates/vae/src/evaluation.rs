@@ -11,6 +11,10 @@ use crate::{Model, Networks, Result};
 /// Salakhutdinov 2016).
 const ACTIVE: f64 = 0.01;
 
+/// The nats that a model by column charges for a cell that it cannot give. The true cost is infinite,
+/// which would hide how the rest of the row fits.
+const IMPOSSIBLE: f64 = 1000.0;
+
 /// How well a model explains a row, or the mean over rows, in nats.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -69,8 +73,10 @@ impl Evaluation {
 
 impl<N: Networks<T>, T: Float> Model<N, T> {
     /// Scores each row from `draws` draws of its code, in memory that does not grow with the draws.
-    /// A row so far from the training data that the model's numbers overflow scores `-inf`, and
-    /// counts as 0 in the figures by unit.
+    ///
+    /// A row scores `-inf`, and counts as 0 in the figures by unit, if it has a value that the likelihood
+    /// cannot give, or lies so far from the training data that the model's numbers overflow. A model by
+    /// column charges 1,000 nats for such a value, and scores the rest of its row.
     pub fn evaluate(&self, rows: &Rows, indices: &[usize], draws: usize) -> Result<Evaluation> {
         self.evaluate_with(rows, indices, draws, |_| {})
     }
@@ -85,7 +91,8 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
     ) -> Result<Evaluation> {
         expect(draws >= 1, "the number of draws", draws, "at least 1")?;
         expect(!indices.is_empty(), "the number of rows", 0, "at least 1")?;
-        self.feed.check(rows)?;
+        self.schema().check_rows(rows, indices)?;
+        self.feed.check_brightness(rows)?;
         let (latent, share) = (self.vae.latent, 1.0 / indices.len() as f64);
         let (units, width) = (latent.units(), latent.code_width());
         let (mut scores, mut kl_by_unit) = (Vec::new(), vec![0.0; units]);
@@ -94,9 +101,14 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         let mut t = self.tape(u64::MAX);
 
         let mut parts: Vec<_> =
-            indices.chunks((self.feed.rows_at_once() / draws).max(1)).rev().collect();
+            indices.chunks((self.rows_at_once() / draws).max(1)).rev().collect();
         while let Some(part) = parts.pop() {
-            match self.measure(&mut t, &self.feed.batch(rows, part, FIXED)?, draws) {
+            let is_outside = |&row: &usize| self.column_outside(rows, row).is_some();
+            let measured = match self.vae.columns.is_none() && part.iter().any(is_outside) {
+                true => Err(stochgrad::Error::new(ErrorKind::Domain, "a row is impossible")),
+                false => self.measure(&mut t, &self.batch(rows, part, FIXED)?, draws),
+            };
+            match measured {
                 Ok(Measured { kl, codes, scores: found }) => {
                     for (i, code) in codes.iter().enumerate() {
                         means[i % width] += share * code;
@@ -115,6 +127,13 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
                 }
             }
             watch(scores.len());
+        }
+        if let Some(columns) = &self.vae.columns {
+            for (score, &row) in scores.iter_mut().zip(indices) {
+                let cost = IMPOSSIBLE * columns.impossible(rows, row) as f64;
+                score.reconstruction -= cost;
+                score.log_likelihood -= cost;
+            }
         }
         let variances: Vec<_> = squares.iter().zip(means).map(|(s, m)| s - m * m).collect();
         let variance_by_unit = variances.chunks(width / units).map(|v| v.iter().sum()).collect();
@@ -143,7 +162,7 @@ impl<N: Networks<T>, T: Float> Model<N, T> {
         x: &Tensor<T>,
         draws: usize,
     ) -> stochgrad::Result<Vec<RowScore>> {
-        let (latent, step) = (self.vae.latent, self.feed.rows_at_once());
+        let (latent, step) = (self.vae.latent, self.rows_at_once());
         let empty = RowScore { log_likelihood: f64::NEG_INFINITY, ..RowScore::default() };
         let mut scores = vec![empty; x.shape()[0]];
         for done in (0..draws).step_by(step) {

@@ -30,6 +30,8 @@
 //! ```
 
 mod checkpoint;
+mod columns;
+mod convolutions;
 pub mod data;
 mod error;
 mod estimator;
@@ -41,10 +43,14 @@ pub mod linear;
 mod model;
 mod networks;
 mod objective;
+mod records;
 mod stepper;
+mod tensor_file;
 mod trainer;
 mod training;
 
+pub use columns::Columns;
+pub use convolutions::Convolutions;
 pub use error::{Error, Result};
 pub use estimator::Estimator;
 pub use evaluation::{Evaluation, RowScore};

@@ -26,17 +26,23 @@ pub enum Likelihood {
     Poisson,
     /// Bernoulli's formula on grey values. It is no likelihood, so its "ELBO" bounds nothing.
     CrossEntropy,
+    /// For tables: each column has its own, and cells may be missing.
+    ByColumn,
 }
 
 impl Likelihood {
-    /// The usual choice for this data.
+    /// The usual choice for this data, if all of its values are to have one likelihood.
     pub fn suiting(data: &Dataset) -> Self {
+        let (is_image, is_colour) = (data.train().image().is_some(), data.train().is_colour());
         match data.support() {
-            Support::Binary | Support::Grey => Self::Bernoulli,
-            Support::UnitInterval if data.train().image().is_some() => Self::Bernoulli,
+            Support::Binary => Self::Bernoulli,
+            _ if is_colour => Self::Normal,
+            Support::Grey if data.spans_a_byte() => Self::Bernoulli,
+            Support::UnitInterval if is_image => Self::Bernoulli,
+            _ if is_image => Self::Normal,
             Support::UnitInterval => Self::ContinuousBernoulli,
             Support::Counts => Self::Poisson,
-            Support::Real => Self::Normal,
+            Support::Grey | Support::Real => Self::Normal,
         }
     }
 
@@ -61,6 +67,10 @@ impl Likelihood {
             }
             Self::Poisson => Poisson::new(output.exp()),
             Self::CrossEntropy => return Ok(None),
+            Self::ByColumn => {
+                let message = "a likelihood by column needs its columns; use `Vae::by_column`";
+                return Err(Error::new(stochgrad::ErrorKind::Usage, message));
+            }
         }))
     }
 
@@ -86,7 +96,7 @@ impl Likelihood {
     pub(crate) fn link(self, mean: f64) -> f64 {
         const MARGIN: f64 = 1e-3;
         match self {
-            Self::Normal => mean,
+            Self::Normal | Self::ByColumn => mean,
             Self::Poisson => mean.max(MARGIN).ln(),
             Self::Bernoulli | Self::ContinuousBernoulli | Self::CrossEntropy => {
                 let p = mean.clamp(MARGIN, 1.0 - MARGIN);

@@ -15,7 +15,8 @@ const MOST_WEIGHTS: usize = 200_000_000;
 
 /// An encoder and a decoder, written in tape ops.
 ///
-/// Each treats its rows apart, and names its parameters `encoder.…` or `decoder.…`.
+/// Each treats its rows apart, and names its parameters `encoder.…` or `decoder.…`. In a model
+/// [by column](crate::Vae::by_column), `columns` below is [`Columns::width`](crate::Columns::width).
 pub trait Networks<T: Float> {
     /// From `[rows, columns]` to `[rows, width]`, where the width is [`Latent::encoder_width`].
     fn encode<'t>(&self, t: &'t Tape<T>, x: Var<'t, T>) -> Var<'t, T>;
@@ -24,7 +25,7 @@ pub trait Networks<T: Float> {
     fn decode<'t>(&self, t: &'t Tape<T>, z: Var<'t, T>) -> Var<'t, T>;
 }
 
-/// The function between the layers of [`Perceptrons`].
+/// The function between the layers of [`Perceptrons`] or [`Convolutions`](crate::Convolutions).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -35,6 +36,16 @@ pub enum Activation {
     Tanh,
     /// `ln(1 + exp x)`.
     Softplus,
+}
+
+impl Activation {
+    pub(crate) fn apply<T: Float>(self, x: Var<'_, T>) -> Var<'_, T> {
+        match self {
+            Self::Relu => x.relu(),
+            Self::Tanh => x.tanh(),
+            Self::Softplus => x.softplus(),
+        }
+    }
 }
 
 impl fmt::Display for Activation {
@@ -59,21 +70,11 @@ impl Perceptrons {
         latent: Latent,
         activation: Activation,
     ) -> Result<Self> {
-        let layers = hidden.len();
-        let most = format!("at most {MOST_LAYERS}");
-        expect(layers <= MOST_LAYERS, "the number of hidden layers", layers, &most)?;
-        let widths = hidden.iter().map(|&width| ("a hidden width", width));
-        for (name, width) in widths.chain([("the latent width", latent.code_width())]) {
-            expect((1..=MOST_WIDTH).contains(&width), name, width, &format!("1 to {MOST_WIDTH}"))?;
-        }
+        check_widths(hidden, latent)?;
         let encoder = [&[columns], hidden, &[latent.encoder_width()]].concat();
         let mut decoder = [&[columns], hidden, &[latent.code_width()]].concat();
         decoder.reverse();
-        let layers = encoder.windows(2).chain(decoder.windows(2));
-        let weights =
-            layers.fold(0, |sum, pair| pair[0].saturating_mul(pair[1]).saturating_add(sum));
-        let fewer = format!("at most {MOST_WEIGHTS}, from narrower hidden or latent layers");
-        expect(weights <= MOST_WEIGHTS, "the number of weights", weights, &fewer)?;
+        check_weights(encoder.windows(2).chain(decoder.windows(2)).map(|pair| [pair[0], pair[1]]))?;
         Ok(Self { encoder, decoder, activation })
     }
 
@@ -90,6 +91,22 @@ impl Perceptrons {
         };
         Mlp::new(name, widths, activation)
     }
+}
+
+pub(crate) fn check_widths(hidden: &[usize], latent: Latent) -> Result<()> {
+    let (layers, most) = (hidden.len(), format!("at most {MOST_LAYERS}"));
+    expect(layers <= MOST_LAYERS, "the number of hidden layers", layers, &most)?;
+    let widths = hidden.iter().map(|&width| ("a hidden width", width));
+    widths.chain([("the latent width", latent.code_width())]).try_for_each(|(name, width)| {
+        expect((1..=MOST_WIDTH).contains(&width), name, width, &format!("1 to {MOST_WIDTH}"))
+    })
+}
+
+/// For matrices of these shapes.
+pub(crate) fn check_weights(matrices: impl Iterator<Item = [usize; 2]>) -> Result<()> {
+    let weights = matrices.fold(0, |sum, [m, n]| m.saturating_mul(n).saturating_add(sum));
+    let fewer = format!("at most {MOST_WEIGHTS}, from narrower hidden or latent layers");
+    expect(weights <= MOST_WEIGHTS, "the number of weights", weights, &fewer)
 }
 
 impl<T: Float> Networks<T> for Perceptrons {

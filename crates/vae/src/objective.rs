@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stochgrad::prelude::*;
 
 use crate::error::expect;
-use crate::{Estimator, Latent, Likelihood, Networks};
+use crate::{Columns, Estimator, Latent, Likelihood, Networks};
 
 /// What training minimises, and how its gradient is estimated. The default is the negative ELBO with
 /// closed-form KL, pathwise.
@@ -68,12 +68,24 @@ pub struct Vae<N> {
     pub(crate) networks: N,
     pub(crate) latent: Latent,
     pub(crate) likelihood: Likelihood,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) columns: Option<Columns>,
 }
 
 impl<N> Vae<N> {
     /// Joins the three parts.
     pub fn new(networks: N, latent: Latent, likelihood: Likelihood) -> Self {
-        Self { networks, latent, likelihood }
+        Self { networks, latent, likelihood, columns: None }
+    }
+
+    /// The same for a table, with a likelihood for each column.
+    pub fn by_column(networks: N, latent: Latent, columns: Columns) -> Self {
+        Self { networks, latent, likelihood: Likelihood::ByColumn, columns: Some(columns) }
+    }
+
+    /// The likelihood of each column, if they have their own.
+    pub fn columns(&self) -> Option<&Columns> {
+        self.columns.as_ref()
     }
 
     /// The encoder and the decoder.
@@ -92,6 +104,7 @@ impl<N> Vae<N> {
     }
 
     /// The negative bound in nats per row of `x`, with its KL scaled by `kl_weight`. Declare it as a cost.
+    /// [`Model::inputs`](crate::Model::inputs) gives such an `x`.
     ///
     /// It draws one site, `z`, and reads nothing, so the lab can check it and the engine can plan it.
     pub fn loss<'t, T: Float>(
@@ -131,7 +144,11 @@ impl<N> Vae<N> {
     where
         N: Networks<T>,
     {
-        self.networks.encode(t, self.likelihood.features(x))
+        let features = match &self.columns {
+            Some(columns) => columns.features(x),
+            None => self.likelihood.features(x),
+        };
+        self.networks.encode(t, features)
     }
 
     /// `ln p(x | z)`, summed over each row.
@@ -144,15 +161,32 @@ impl<N> Vae<N> {
     where
         N: Networks<T>,
     {
+        let output = self.decoder_output(t, x, z)?;
+        match &self.columns {
+            Some(columns) => columns.log_likelihood(t, output, x),
+            None => Ok(self.likelihood.log_prob(t, output, x)?.sum_axis(-1)),
+        }
+    }
+
+    /// The decoder's output at `z`, if it has the width that `x` needs.
+    pub(crate) fn decoder_output<'t, T: Float>(
+        &self,
+        t: &'t Tape<T>,
+        x: Var<'t, T>,
+        z: Var<'t, T>,
+    ) -> Result<Var<'t, T>>
+    where
+        N: Networks<T>,
+    {
         let code = self.latent.code(z)?;
         let output = self.networks.decode(t, code);
         let (found, mut expected) = (output.shape()?, code.shape()?);
         expected.pop();
-        expected.extend(x.shape()?.last());
+        expected.extend(self.columns.as_ref().map(Columns::width).or(x.shape()?.pop()));
         if found != expected {
             let message = format!("the decoder gave {found:?}; expected {expected:?}");
             return Err(Error::new(stochgrad::ErrorKind::Shape, message));
         }
-        Ok(self.likelihood.log_prob(t, output, x)?.sum_axis(-1))
+        Ok(output)
     }
 }

@@ -12,7 +12,7 @@ use crate::data::{Dataset, Rows, shuffled};
 use crate::error::expect;
 use crate::estimator::CONTROL;
 use crate::stepper::Stepper;
-use crate::{Error, Model, Networks, Objective, Result, Training};
+use crate::{Error, Evaluation, Model, Networks, Objective, Result, Training};
 
 /// The most training rows that an epoch's training ELBO is measured on.
 const TRAINING_SAMPLE: usize = 5000;
@@ -32,7 +32,8 @@ pub struct Epoch {
     pub epoch: u64,
     /// The ELBO of up to 5,000 evenly spaced training rows.
     pub train_elbo: f64,
-    /// The ELBO of the test rows.
+    /// The ELBO of the test rows, but for [strays](Model::strays) and any that overflow. If every one
+    /// is a stray, the training rows stand in.
     pub test_elbo: f64,
     /// Its reconstruction term.
     pub reconstruction: f64,
@@ -133,12 +134,12 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
     pub fn check(&self, rows: &Rows) -> Result<()> {
         let (latent, batch) = (self.model.vae.latent, self.training.batch.min(rows.len()));
         let factors =
-            [self.objective.decodings(latent), rows.columns().max(latent.encoder_width())];
+            [self.objective.decodings(latent), self.model.width().max(latent.encoder_width())];
         let values = factors.into_iter().fold(batch, usize::saturating_mul);
         let fewer =
             format!("at most {MOST_VALUES}, from a smaller batch, k, draws or latent width");
         expect(values <= MOST_VALUES, "the number of values decoded in a step", values, &fewer)?;
-        self.model.feed.check(rows)
+        self.model.check(rows)
     }
 
     /// Takes the steps that are left of the epoch.
@@ -170,18 +171,18 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
         batches: &[&[usize]],
         watch: Watch<'_>,
     ) -> Result<ControlFlow<()>> {
-        let Self { model: Model { vae, feed, .. }, objective, training, progress, .. } = self;
+        let Self { model: own, objective, training, progress, .. } = self;
         let (epoch, steps) = (progress.history.len() as u64, rows.len().div_ceil(training.batch));
         for indices in &batches[progress.batches..] {
             let start = Instant::now();
             let done = epoch as f64 + progress.batches as f64 / steps as f64;
             let inputs = [
-                ("x", feed.batch(rows, indices, (training.seed, epoch))?),
+                ("x", own.batch(rows, indices, (training.seed, epoch))?),
                 ("kl_weight", Tensor::scalar(T::from_f64(training.kl_weight_after(done)))),
             ];
             let model = |t: &Tape<T>| {
                 let [x, kl_weight] = inputs.clone().map(|(name, value)| t.input(name, value));
-                t.cost(vae.loss(t, x, kl_weight, objective)?);
+                t.cost(own.vae.loss(t, x, kl_weight, objective)?);
                 Ok(())
             };
             if mem::take(&mut plans) {
@@ -224,22 +225,30 @@ impl<N: Networks<T>, T: Float> Trainer<N, T> {
         self.control.retain(|name| name.starts_with(CONTROL));
     }
 
+    /// Scores the rows at `indices` that are no strays, or all of them if there are no others.
+    fn evaluate(&self, rows: &Rows, mut indices: Vec<usize>) -> Result<Evaluation> {
+        let is_usual = |row: &usize| self.model.stray(rows, *row).is_none();
+        if indices.iter().any(is_usual) {
+            indices.retain(is_usual);
+        }
+        let mut found = self.model.evaluate(rows, &indices, 1)?;
+        found.rows.retain(|row| row.elbo().is_finite());
+        // A few rows may lie far out. If most do, it is the model that has moved.
+        if 2 * found.rows.len() < indices.len() {
+            let problem = "the ELBO of most rows is -inf; expected finite numbers. The model has \
+                           diverged, so try a lower rate; or the rows lie far outside its training data";
+            return Err(Error::data(rows.path(), problem));
+        }
+        Ok(found)
+    }
+
     fn close_epoch(&mut self, data: &Dataset) -> Result<Epoch> {
-        let evaluate = |rows: &Rows, most: usize| {
-            let indices = rows.spread(most);
-            let found = self.model.evaluate(rows, &indices, 1)?;
-            let Some(place) = found.rows.iter().position(|row| !row.elbo().is_finite()) else {
-                return Ok(found);
-            };
-            let problem = format!(
-                "the ELBO of row {} is -inf; expected a finite number. The model has diverged, or \
-                 the row lies far outside its training data",
-                rows.numbers()[indices[place]],
-            );
-            Err(Error::data(rows.path(), problem))
+        let train = self.evaluate(data.train(), data.train().spread(TRAINING_SAMPLE))?;
+        let (rows, all) = (data.test(), data.test().spread(usize::MAX));
+        let test = match all.iter().all(|&row| self.model.stray(rows, row).is_some()) {
+            true => train.clone(),
+            false => self.evaluate(rows, all)?,
         };
-        let train = evaluate(data.train(), TRAINING_SAMPLE)?;
-        let test = evaluate(data.test(), usize::MAX)?;
         let (progress, mean) = (&mut self.progress, test.mean());
         let epoch = Epoch {
             epoch: progress.history.len() as u64 + 1,

@@ -21,6 +21,9 @@ pub struct Training {
     /// Whether the rate falls in stages: stage `i`, from 0, lasts `3^i` epochs at `rate · 10^(-i/7)`
     /// (Burda, Grosse and Salakhutdinov 2016).
     pub staged: bool,
+    /// The epochs over which the rate falls to a tenth, in a straight line. At 0, it does not fall.
+    #[serde(default)]
+    pub decay: u64,
     /// Adam's `ε`.
     pub epsilon: f64,
     /// The norm to which a larger gradient is scaled down.
@@ -41,6 +44,7 @@ impl Default for Training {
             batch: 128,
             rate: 1e-3,
             staged: false,
+            decay: 0,
             epsilon: 1e-8,
             clip: None,
             kl_weight: 1.0,
@@ -55,7 +59,8 @@ impl Training {
     pub fn rate_in(&self, epoch: u64) -> f64 {
         // Stage i starts at epoch (3^i - 1) / 2.
         let stage = if self.staged { (2 * u128::from(epoch) + 1).ilog(3) } else { 0 };
-        self.rate * 10f64.powf(-f64::from(stage) / 7.0)
+        let decayed = epoch.min(self.decay) as f64 / self.decay.max(1) as f64;
+        self.rate * 10f64.powf(-f64::from(stage) / 7.0) * (1.0 - 0.9 * decayed)
     }
 
     /// The KL's weight once this many epochs, or parts of one, are done.

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use stochgrad::Tensor;
-use stochgrad_lab::{Cell, Table};
-use vae::data::{Rows, encode_csv, encode_npy, write_atomically};
+use vae::data::{Rows, encode_npy, write_atomically};
 use vae::{Latent, Likelihood};
 
 use crate::flags::count;
+use crate::output::{self, column_names, numbered_csv};
 use crate::source::NewRows;
 use crate::terminal::{bar, say};
 use crate::{Model, Result, folder, pictures, report};
@@ -53,7 +52,8 @@ impl Files {
 
     fn open(&self, rows: &NewRows) -> Result<(Model, Rows)> {
         let (trainer, note) = folder::open(&self.run)?;
-        let rows = rows.read(note.source, trainer.model().schema())?;
+        let rows = rows.read(&note.source, trainer.model().schema())?;
+        report::name_strays(trainer.model(), &rows, "Note").iter().for_each(|line| say(line));
         Ok((trainer.model().clone(), rows))
     }
 }
@@ -62,9 +62,9 @@ impl Files {
 pub struct Eval {
     #[command(flatten)]
     files: Files,
-    /// Importance samples for each row
-    #[arg(long, value_name = "N", default_value = "5000", value_parser = count)]
-    draws: usize,
+    /// Importance samples for each row [default: 5000, or 500 for a table by column]
+    #[arg(long, value_name = "N", value_parser = count)]
+    draws: Option<usize>,
     /// Score only this many rows, evenly spaced
     #[arg(long, value_name = "N", value_parser = count)]
     rows: Option<usize>,
@@ -76,7 +76,9 @@ impl Eval {
     pub fn run(self) -> Result<()> {
         let (out, _) = self.files.output("scores", &["csv"])?;
         let (model, rows) = self.files.open(&self.data)?;
-        let (indices, draws) = (rows.spread(self.rows.unwrap_or(usize::MAX)), self.draws);
+        let is_by_column = model.vae().columns().is_some();
+        let draws = self.draws.unwrap_or(if is_by_column { 500 } else { 5000 });
+        let indices = rows.spread(self.rows.unwrap_or(usize::MAX));
         let bar = bar("scoring".into(), indices.len());
         let found =
             model.evaluate_with(&rows, &indices, draws, |done| bar.set_position(done as u64))?;
@@ -96,21 +98,22 @@ impl Eval {
         if let Some((&first, _)) = overflows.next() {
             let (first, more) = (rows.numbers()[first], overflows.count());
             say(&format!(
-                "Row {first} and {more} more score -inf: they lie too far from the training data."
+                "Row {first} and {more} more score -inf: they lie outside the model, or too far from its data."
             ));
         }
 
-        let label = rows.labels().map(|_| "label");
-        let figures = ["log_likelihood", "elbo", "reconstruction", "kl"];
-        let mut table = Table::new(["row"].into_iter().chain(label).chain(figures));
-        for (&index, row) in indices.iter().zip(&found.rows) {
-            let label = rows.labels().map(|labels| Cell::from(&labels[index]));
-            let figures =
-                [row.log_likelihood, row.elbo(), row.reconstruction, row.kl].map(Cell::from);
-            table =
-                table.row([rows.numbers()[index].into()].into_iter().chain(label).chain(figures));
-        }
-        write(&out, table.to_csv().as_bytes(), "each row's score (outliers score lowest)")
+        // A row with fewer cells has less to explain, so its score is not another's.
+        let has_gaps = indices.iter().any(|&index| rows.missing(index) > 0);
+        let names = ["log_likelihood", "elbo", "reconstruction", "kl"].into_iter();
+        let names = names.chain(has_gaps.then_some("missing")).map(String::from).collect();
+        let cells = |place: usize| {
+            let row = found.rows[place];
+            let figures = [row.log_likelihood, row.elbo(), row.reconstruction, row.kl];
+            let missing = has_gaps.then(|| rows.missing(indices[place]).to_string());
+            figures.iter().map(|x| format!("{x:?}")).chain(missing).collect()
+        };
+        let bytes = numbered_csv(&rows, &indices, names, cells)?;
+        write(&out, &bytes, "each row's score (outliers score lowest)")
     }
 }
 
@@ -134,11 +137,20 @@ impl Sample {
         let (trainer, _) = folder::open(&self.files.run)?;
         let (model, count) = (trainer.model(), self.count);
         let (out, format) = self.files.output("sampled", formats(model))?;
-        let rows = match self.means || format == "png" {
-            true => model.sample_means(count, self.seed)?,
-            false => model.sample(count, self.seed)?,
+        let (schema, seed) = (model.schema(), self.seed);
+        let rows = || match self.means {
+            true => model.sample_mean_rows(count, seed),
+            false => model.sample_rows(count, seed),
         };
-        write(&out, &encode_rows(model, rows, None, format)?, &format!("{count} samples"))
+        let bytes = match format {
+            "png" => {
+                let across = count.div_ceil(count.isqrt());
+                pictures::grid(schema, model.sample_means(count, seed)?.to_vec(), across)?
+            }
+            "npy" => output::npy(schema, &rows()?)?,
+            _ => output::plain_csv(schema, &rows()?)?,
+        };
+        write(&out, &bytes, &format!("{count} samples"))
     }
 }
 
@@ -154,16 +166,18 @@ impl Encode {
     pub fn run(self) -> Result<()> {
         let (out, format) = self.files.output("latents", &["csv", "npy"])?;
         let (model, rows) = self.files.open(&self.data)?;
-        let (codes, latent) =
-            (model.encode(&rows, &rows.spread(usize::MAX))?, model.vae().latent());
+        let (all, latent) = (rows.spread(usize::MAX), model.vae().latent());
+        let (codes, width) = (model.encode(&rows, &all)?, latent.code_width());
+        let code = |row: usize| {
+            codes.as_slice()[row * width..][..width].iter().map(f32::to_string).collect()
+        };
         let name = |i: usize| match latent {
             Latent::Categorical(_, classes) => format!("z{}_{}", i / classes + 1, i % classes + 1),
             _ => format!("z{}", i + 1),
         };
-        let names: Vec<_> = (0..latent.code_width()).map(name).collect();
         let bytes = match format {
-            "npy" => encode_npy(&[names.len()], codes.as_slice())?,
-            _ => encode_csv(&names, codes.as_slice(), rows.labels())?,
+            "npy" => encode_npy(&[width], codes.as_slice())?,
+            _ => numbered_csv(&rows, &all, (0..width).map(name).collect(), code)?,
         };
         write(&out, &bytes, &format!("the posterior means of {} rows", rows.len()))
     }
@@ -173,6 +187,9 @@ impl Encode {
 pub struct Reconstruct {
     #[command(flatten)]
     files: Files,
+    /// Keep the cells that a table has, and only fill in the missing ones
+    #[arg(long)]
+    fill: bool,
     #[command(flatten)]
     data: NewRows,
 }
@@ -181,40 +198,38 @@ impl Reconstruct {
     pub fn run(self) -> Result<()> {
         let (model, rows) = self.files.open(&self.data)?;
         let (out, format) = self.files.output("reconstructed", formats(&model))?;
-        if format == "png" {
+        if self.fill && model.vae().columns().is_none() {
+            return Err(
+                "--fill needs a table that was trained by column, with no --likelihood".into()
+            );
+        } else if format == "png" {
             let indices = rows.spread(100);
             let what = format!("{} images, each above its reconstruction,", indices.len());
             return write(&out, &pictures::reconstructions(&model, &rows, &indices)?, &what);
         }
-        let values = model.reconstruct(&rows, &rows.spread(usize::MAX))?;
-        let bytes = encode_rows(&model, values, rows.labels(), format)?;
-        write(&out, &bytes, &format!("the reconstructions of {} rows", rows.len()))
+        let (all, count) = (rows.spread(usize::MAX), rows.len());
+        let (made, what) = match self.fill {
+            true => (model.fill_rows(&rows, &all)?, format!("{count} rows")),
+            false => (
+                model.reconstruct_rows(&rows, &all)?,
+                format!("the reconstructions of {count} rows"),
+            ),
+        };
+        let bytes = match format {
+            "npy" => output::npy(model.schema(), &made)?,
+            _ => numbered_csv(&rows, &all, column_names(model.schema()), |row| {
+                output::texts(&made, row)
+            })?,
+        };
+        match all.iter().map(|&row| rows.missing(row)).sum::<usize>() {
+            0 if !self.fill => write(&out, &bytes, &what),
+            gaps => write(&out, &bytes, &format!("{what}, with {gaps} missing cells filled in,")),
+        }
     }
 }
 
 fn formats(model: &Model) -> &'static [&'static str] {
     if model.schema().image().is_some() { &["png", "npy", "csv"] } else { &["csv", "npy"] }
-}
-
-/// A model's rows as a file, in the units and under the names of its data.
-fn encode_rows(
-    model: &Model,
-    mut rows: Tensor<f32>,
-    labels: Option<&[String]>,
-    format: &str,
-) -> Result<Vec<u8>> {
-    let schema = model.schema();
-    if format == "png" {
-        let count = rows.shape()[0];
-        return pictures::grid(schema, rows.to_vec(), count.div_ceil(count.isqrt()));
-    }
-    schema.unscale(rows.as_mut_slice());
-    Ok(match format {
-        "npy" => {
-            encode_npy(&schema.image().map_or(vec![schema.columns()], Vec::from), rows.as_slice())?
-        }
-        _ => encode_csv(&report::column_names(schema), rows.as_slice(), labels)?,
-    })
 }
 
 fn write(path: &Path, bytes: &[u8], what: &str) -> Result<()> {

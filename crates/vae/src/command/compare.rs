@@ -9,7 +9,7 @@ use stochgrad_lab::{Plot, Report, Table};
 use vae::Estimator;
 use vae::data::{Dataset, write_atomically};
 
-use crate::flags::{Settings, count};
+use crate::flags::{Settings, count, epochs_for};
 use crate::folder::{self, Destination};
 use crate::source::Source;
 use crate::terminal::{bar, say};
@@ -41,21 +41,23 @@ pub struct Compare {
 impl Compare {
     pub fn run(mut self) -> Result<()> {
         self.destination.expect_free()?;
-        let data = self.source.read_first(self.settings.seed)?;
-        say(&data.summary());
-        let (settings, start) = (&self.settings, self.settings.model(&data)?);
+        let settings = &self.settings;
+        let data = self.source.read_first(settings.seed, settings.is_by_column())?;
+        let (start, defaults) = settings.model(&data)?;
         if self.estimators.is_empty() {
-            self.estimators = Estimator::suiting(settings.latent()?, settings.k);
+            self.estimators = Estimator::suiting(start.vae().latent(), settings.k);
         }
-        let entrant = |&estimator| settings.trainer(start.clone(), estimator, &data);
+        let entrant = |&estimator| settings.trainer(start.clone(), &defaults, estimator, &data);
         let mut racers = self.estimators.iter().map(entrant).collect::<Result<Vec<_>>>()?;
         let [model, likelihood, _] = report::describe(&racers[0]);
-        say(&format!("{model}\n{likelihood}"));
+        let sentences = [model, likelihood];
+        report::introduce(&racers[0], &data, &sentences);
+        settings.idle(&self.estimators).for_each(|line| say(&line));
         let folder = self.destination.create()?;
 
-        let mut page = Report::new("Gradient estimators on a VAE").paragraph(&data.summary());
-        page = page.paragraph(&format!("{model} {likelihood}"));
-        let epochs = self.epochs.unwrap_or(settings.epochs_for(150, &data, [2, 50]));
+        let mut page = report::begin("Gradient estimators on a VAE", &start, &data, &sentences);
+        let epochs =
+            self.epochs.unwrap_or(epochs_for(150, racers[0].training().batch, &data, [2, 50]));
         for racer in &mut racers {
             // An estimator that diverges has lost the race, and the others go on.
             if let Err(error) = race(racer, &data, epochs) {

@@ -1,11 +1,29 @@
 //! The flags that `train` and `compare` share, and the trainer that they describe.
 
 use clap::{Args, ValueEnum, value_parser};
+use stochgrad::Tensor;
 use vae::data::Dataset;
-use vae::{Activation, Estimator, Latent, Likelihood, Objective, Perceptrons, Training, Vae};
+use vae::{Activation, Columns, Convolutions, Estimator, Latent, Likelihood};
+use vae::{Objective, Perceptrons, Training, Vae};
 
+use crate::architecture::Architecture;
+use crate::defaults::Defaults;
+use crate::dialect::with_flags;
 use crate::source::pair;
 use crate::{Model, Result, Trainer};
+
+/// The noise at which a Normal over pixels from 0 to 1 starts. From 1, it would hide the image.
+const PIXEL_NOISE: f32 = 0.1;
+/// The most values that a convolution may give in one step.
+const MOST_FEATURES: usize = 1 << 27;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Layers {
+    /// Fully connected layers
+    Mlp,
+    /// Convolutions, each of which halves the image
+    Conv,
+}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Family {
@@ -16,30 +34,31 @@ enum Family {
 
 #[derive(Args)]
 pub struct Settings {
-    /// The encoder's hidden widths; the decoder has them in reverse
-    #[arg(
-        long,
-        help_heading = "Model",
-        value_name = "N,..",
-        value_delimiter = ',',
-        default_value = "400", value_parser = count)]
-    hidden: Vec<usize>,
+    /// The kind of networks
+    #[arg(long, help_heading = "Model", default_value = "mlp")]
+    architecture: Layers,
+    /// The encoder's hidden widths, or its convolutions' channels; the decoder has them in reverse
+    /// [default: 400 for images, 32,64 for conv, and for a table one or two layers that suit its size]
+    #[arg(long, help_heading = "Model", value_name = "N,..", value_delimiter = ',', value_parser = count)]
+    hidden: Option<Vec<usize>>,
     /// The function between layers
     #[arg(long, help_heading = "Model", default_value = "relu")]
     activation: Activation,
-    /// The number of latent units
-    #[arg(long, help_heading = "Model", value_name = "N", default_value = "20", value_parser = count)]
-    latent: usize,
+    /// The number of latent units [default: 20 for images, and 2 to 32 for a table]
+    #[arg(long, help_heading = "Model", value_name = "N", value_parser = count)]
+    latent: Option<usize>,
     /// The distribution of each latent unit
     #[arg(long, help_heading = "Model", default_value = "normal")]
     family: Family,
     /// The classes of each categorical unit [default: 10]
     #[arg(long, help_heading = "Model", value_name = "N", value_parser = value_parser!(u32).range(2..))]
     classes: Option<u32>,
-    /// The distribution of each value of a row [default: chosen from the data]
+    /// One distribution for every value [default: by-column for a table, and for images chosen from
+    /// their values]
     #[arg(long, help_heading = "Model")]
     likelihood: Option<Likelihood>,
-    /// Start the decoder's last bias at the data's mean, as is always done for counts
+    /// Start the decoder's last bias at the data's mean, as is done for counts, for a table by column
+    /// and for images that suit a Normal
     #[arg(long, help_heading = "Model")]
     bias_from_data: bool,
 
@@ -58,22 +77,26 @@ pub struct Settings {
     /// Nats of KL that each unit has for free
     #[arg(long, help_heading = "Objective", value_name = "NATS", default_value_t = 0.0, value_parser = from_zero)]
     free_bits: f64,
-    /// The draws of leave-one-out
-    #[arg(long, help_heading = "Objective", value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(2..))]
-    draws: u32,
-    /// The temperature of Gumbel-softmax and REBAR
-    #[arg(long, help_heading = "Objective", value_name = "X", default_value_t = 0.5, value_parser = positive)]
-    temperature: f64,
+    /// The draws of leave-one-out [default: 4]
+    #[arg(long, help_heading = "Objective", value_name = "N", value_parser = value_parser!(u32).range(2..))]
+    draws: Option<u32>,
+    /// The temperature of Gumbel-softmax and REBAR [default: 0.5]
+    #[arg(long, help_heading = "Objective", value_name = "X", value_parser = positive)]
+    temperature: Option<f64>,
 
-    /// Rows in a step
-    #[arg(long, help_heading = "Training", value_name = "N", default_value = "128", value_parser = count)]
-    batch: usize,
-    /// Adam's learning rate
-    #[arg(long, help_heading = "Training", value_name = "X", default_value_t = 1e-3, value_parser = positive)]
-    rate: f64,
+    /// Rows in a step [default: 128 for images, and 64 or 256 for a table]
+    #[arg(long, help_heading = "Training", value_name = "N", value_parser = count)]
+    batch: Option<usize>,
+    /// Adam's learning rate [default: 0.001 for images, and 0.002 or 0.005 for a table]
+    #[arg(long, help_heading = "Training", value_name = "X", value_parser = positive)]
+    rate: Option<f64>,
     /// Lower the rate in stages: stage i, from 0, lasts 3^i epochs at the rate times 10^(-i/7)
     #[arg(long, help_heading = "Training")]
     staged: bool,
+    /// Epochs over which the rate falls to a tenth [default: 0; for a table with no --rate or --staged,
+    /// its default epochs]
+    #[arg(long, help_heading = "Training", value_name = "EPOCHS")]
+    decay: Option<u64>,
     /// Adam's epsilon
     #[arg(long, help_heading = "Training", value_name = "X", default_value = "1e-8", value_parser = positive)]
     epsilon: f64,
@@ -89,8 +112,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn latent(&self) -> Result<Latent> {
-        let units = self.latent;
+    /// Whether a table's columns are each to have their own likelihood.
+    pub fn is_by_column(&self) -> bool {
+        self.likelihood.is_none_or(|likelihood| likelihood == Likelihood::ByColumn)
+    }
+
+    fn latent(&self, units: usize) -> Result<Latent> {
         match (self.family, self.classes) {
             (Family::Categorical, classes) => {
                 Ok(Latent::Categorical(units, classes.unwrap_or(10) as usize))
@@ -101,47 +128,127 @@ impl Settings {
         }
     }
 
-    pub fn model(&self, data: &Dataset) -> Result<Model> {
-        let (latent, train) = (self.latent()?, data.train());
-        let likelihood = self.likelihood.unwrap_or_else(|| Likelihood::suiting(data));
-        let networks = Perceptrons::new(train.columns(), &self.hidden, latent, self.activation)?;
+    /// The untrained model, and the defaults that suit it.
+    pub fn model(&self, data: &Dataset) -> Result<(Model, Defaults)> {
+        let (train, is_image) = (data.train(), data.train().image().is_some());
+        let usual = if is_image { Likelihood::suiting(data) } else { Likelihood::ByColumn };
+        let likelihood = self.likelihood.unwrap_or(usual);
+        let columns = (likelihood == Likelihood::ByColumn).then(|| Columns::fit(data));
+        let columns = columns.transpose().map_err(with_flags)?;
+        let width = columns.as_ref().map_or(train.columns(), Columns::width);
+        let defaults = Defaults::suiting(train, width, self.architecture == Layers::Conv);
+
+        let latent = self.latent(self.latent.unwrap_or(defaults.latent))?;
+        let (hidden, activation) =
+            (self.hidden.as_ref().unwrap_or(&defaults.hidden), self.activation);
+        let networks = match self.architecture {
+            Layers::Mlp => Architecture::Mlp(Perceptrons::new(width, hidden, latent, activation)?),
+            Layers::Conv if !is_image => {
+                return Err(
+                    "--architecture conv needs images; for a table of pixels, add --image HxW"
+                        .into(),
+                );
+            }
+            Layers::Conv => {
+                Architecture::Conv(Convolutions::new(train, hidden, latent, activation)?)
+            }
+        };
         let bias = networks.output_bias();
-        let mut model = Model::new(Vae::new(networks, latent, likelihood), data, self.seed)?;
-        if self.bias_from_data || likelihood == Likelihood::Poisson {
+        let vae = match columns {
+            Some(columns) => Vae::by_column(networks, latent, columns),
+            None => Vae::new(networks, latent, likelihood),
+        };
+        let mut model = Model::new(vae, data, self.seed)?;
+        let has_pixel_noise = [likelihood, usual] == [Likelihood::Normal; 2];
+        if has_pixel_noise {
+            let log_scale = Tensor::from_fn(&[width], |_| PIXEL_NOISE.ln())?;
+            model.params_mut().insert("decoder.log_scale", log_scale);
+        }
+        let needs_bias =
+            has_pixel_noise || matches!(likelihood, Likelihood::Poisson | Likelihood::ByColumn);
+        if self.bias_from_data || needs_bias {
             model.set_bias_from_data(&bias, train)?;
         }
-        Ok(model)
+        Ok((model, defaults))
     }
 
-    pub fn trainer(&self, model: Model, estimator: Estimator, data: &Dataset) -> Result<Trainer> {
+    pub fn trainer(
+        &self,
+        model: Model,
+        defaults: &Defaults,
+        estimator: Estimator,
+        data: &Dataset,
+    ) -> Result<Trainer> {
         let mut objective = Objective::default();
         objective.estimator = estimator;
         objective.k = self.k;
         objective.sampled_kl = self.sampled_kl;
         objective.free_bits = self.free_bits;
-        objective.draws = self.draws as usize;
-        objective.temperature = self.temperature;
+        objective.draws = self.draws.map_or(objective.draws, |draws| draws as usize);
+        objective.temperature = self.temperature.unwrap_or(objective.temperature);
 
         let mut training = Training::default();
         training.seed = self.seed;
-        training.batch = self.batch;
-        training.rate = self.rate;
+        training.batch = self.batch.unwrap_or(defaults.batch);
+        training.rate = self.rate.unwrap_or(defaults.rate);
         training.staged = self.staged;
+        // Narrow scales make a table's last steps noisy, unless they are small.
+        let decays = data.train().image().is_none() && self.rate.is_none() && !self.staged;
+        let epochs = epochs_for(defaults.steps, training.batch, data, defaults.epochs) as u64;
+        training.decay = self.decay.unwrap_or(if decays { epochs } else { 0 });
         training.epsilon = self.epsilon;
         training.clip = self.clip;
         training.kl_weight = self.kl_weight;
         training.warm_up = self.warm_up;
         training.em = self.em;
 
+        if let Architecture::Conv(networks) = model.vae().networks() {
+            let images = training.batch.min(data.train().len()).saturating_mul(self.k);
+            if images.saturating_mul(networks.widest()) > MOST_FEATURES {
+                let fix = "use a smaller --batch or -k, or fewer channels in --hidden";
+                return Err(format!(
+                    "a layer would hold over {MOST_FEATURES} values in a step; {fix}"
+                )
+                .into());
+            }
+        }
         let trainer = Trainer::new(model, objective, training)?;
         trainer.check(data.train())?;
         Ok(trainer)
     }
 
-    /// Enough epochs for about this many steps, within bounds.
-    pub fn epochs_for(&self, steps: usize, data: &Dataset, [least, most]: [usize; 2]) -> usize {
-        steps.div_ceil(data.train().len().div_ceil(self.batch)).clamp(least, most)
+    /// A note for each flag that does nothing under any of these estimators.
+    pub fn idle(&self, estimators: &[Estimator]) -> impl Iterator<Item = String> + use<> {
+        use Estimator::*;
+        let has = |some: &[Estimator]| estimators.iter().any(|estimator| some.contains(estimator));
+        let is_relaxed = has(&[GumbelSoftmax, GumbelSoftmaxHard, Rebar]);
+        let is_sampled =
+            self.k > 1 || estimators.iter().all(|e| [StickingTheLanding, Dreg].contains(e));
+        idle([
+            ("--draws", self.draws.is_some() && !has(&[LeaveOneOut]), "it is for leave-one-out"),
+            (
+                "--temperature",
+                self.temperature.is_some() && !is_relaxed,
+                "it is for Gumbel-softmax and REBAR",
+            ),
+            ("--sampled-kl", self.sampled_kl && is_sampled, "this objective always samples its KL"),
+            ("--warm-up", self.warm_up > 0 && self.kl_weight == 0.0, "the KL's weight is 0"),
+            ("--free-bits", self.free_bits > 0.0 && self.kl_weight == 0.0, "the KL's weight is 0"),
+        ])
     }
+}
+
+/// From flags, whether each has no effect, and why.
+pub fn idle<const N: usize>(
+    flags: [(&'static str, bool, &'static str); N],
+) -> impl Iterator<Item = String> {
+    let idle = flags.into_iter().filter(|&(_, is_idle, _)| is_idle);
+    idle.map(|(flag, _, why)| format!("{flag} has no effect: {why}."))
+}
+
+/// Enough epochs for about this many steps, within bounds.
+pub fn epochs_for(steps: usize, batch: usize, data: &Dataset, [least, most]: [usize; 2]) -> usize {
+    steps.div_ceil(data.train().len().div_ceil(batch)).clamp(least, most)
 }
 
 fn positive(text: &str) -> std::result::Result<f64, &'static str> {

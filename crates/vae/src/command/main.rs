@@ -1,12 +1,17 @@
 //! The `vae` command: a thin layer over the library.
 
 mod apply;
+mod architecture;
 mod compare;
+mod defaults;
+mod dialect;
 mod flags;
 mod folder;
+mod output;
 mod pictures;
 mod report;
 mod source;
+mod tables;
 mod terminal;
 mod train;
 
@@ -16,8 +21,8 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-type Model = vae::Model<vae::Perceptrons>;
-type Trainer = vae::Trainer<vae::Perceptrons>;
+type Model = vae::Model<architecture::Architecture>;
+type Trainer = vae::Trainer<architecture::Architecture>;
 
 /// Variational autoencoders for images and tables. Start with `vae train`.
 #[derive(Parser)]
@@ -42,8 +47,10 @@ enum Command {
     #[command(allow_negative_numbers = true)]
     Sample(apply::Sample),
     /// Write each row's latent code
+    #[command(allow_negative_numbers = true)]
     Encode(apply::Encode),
-    /// Put each row through the encoder and the decoder
+    /// Put each row through the encoder and the decoder, or fill in its missing cells
+    #[command(allow_negative_numbers = true)]
     Reconstruct(apply::Reconstruct),
     /// Measure each estimator's gradient variance, and race their learning curves
     #[command(allow_negative_numbers = true)]

@@ -1,7 +1,7 @@
 //! Grids of images, and the plane in which codes are drawn.
 
 use stochgrad::Tensor;
-use vae::data::{Rows, Schema, encode_png_grid};
+use vae::data::{Rows, Schema};
 
 use crate::{Model, Result};
 
@@ -11,9 +11,13 @@ pub const ACROSS: usize = 12;
 /// Scaled images as a PNG, in the file's units, with the brightest value as white.
 pub fn grid(schema: &Schema, mut images: Vec<f32>, across: usize) -> Result<Vec<u8>> {
     schema.unscale(&mut images);
-    let (low, high) = images.iter().fold((0f32, 1f32), |(l, h), &x| (l.min(x), h.max(x)));
+    // A Normal's means pass the ends a little, which would turn black to grey.
+    let [least, most] = schema.range().unwrap_or([f32::MIN, f32::MAX]);
+    images.iter_mut().for_each(|x| *x = x.clamp(least, most));
+    let start = schema.range().map_or((0.0, 1.0), |[low, high]| (low, low + (high - low) / 255.0));
+    let (low, high) = images.iter().fold(start, |(l, h), &x| (x.min(l), x.max(h)));
     images.iter_mut().for_each(|x| *x = (*x - low) / (high - low));
-    Ok(encode_png_grid(schema.image().unwrap_or([1, schema.columns()]), &images, across)?)
+    Ok(schema.encode_png_grid(&images, across)?)
 }
 
 /// Rows of images, each above a row of their reconstructions.
@@ -29,8 +33,8 @@ pub fn reconstructions(model: &Model, rows: &Rows, indices: &[usize]) -> Result<
     grid(model.schema(), images, across)
 }
 
-/// The decoder's means along straight lines between codes, a pair of rows to each line.
-pub fn interpolate(model: &Model, rows: &Rows, pairs: usize) -> Result<Tensor<f32>> {
+/// Codes along straight lines, a pair of rows to each line.
+pub fn lines(model: &Model, rows: &Rows, pairs: usize) -> Result<Tensor<f32>> {
     let ends = model.encode(rows, &rows.spread(2 * pairs))?;
     let width = ends.shape()[1];
     let mut codes = Vec::new();
@@ -40,7 +44,7 @@ pub fn interpolate(model: &Model, rows: &Rows, pairs: usize) -> Result<Tensor<f3
             codes.extend(from.iter().zip(to).map(|(a, b)| a + share * (b - a)));
         }
     }
-    Ok(model.decode(&Tensor::new(&[codes.len() / width, width], codes)?)?)
+    Ok(Tensor::new(&[codes.len() / width, width], codes)?)
 }
 
 /// The plane of the first two principal components of some codes.

@@ -4,20 +4,25 @@ use std::path::Path;
 
 use stochgrad::{Tape, Tensor};
 use stochgrad_lab::{Cell, Diagram, Plot, Report, Table};
-use vae::data::{Dataset, Rows, Schema, write_atomically};
+use vae::data::{Dataset, Rows, write_atomically};
 use vae::{Epoch, Evaluation, Likelihood, Objective};
 
 use crate::pictures::{self, ACROSS, Plane};
+use crate::source::account;
 use crate::terminal::say;
-use crate::{Model, Result, Trainer, folder};
+use crate::{Model, Result, Trainer, folder, tables};
 
 pub const NO_LIKELIHOOD: &str =
     "Cross-entropy on grey values is no likelihood, so these figures bound no log-likelihood.";
 
-/// The most test rows that the page's figures come from.
-const MOST_ROWS: usize = 2000;
+/// The most rows that the page's figures come from.
+pub const MOST_ROWS: usize = 2000;
 /// The nats of KL below which a unit says next to nothing about a row.
 const COLLAPSED: f64 = 0.01;
+/// The most columns that the terminal lists, and that the page does.
+const MOST_KINDS: [usize; 2] = [40, 1000];
+/// The most strays that are named.
+const MOST_STRAYS: usize = 5;
 
 /// The model, its likelihood and its objective, in a sentence each.
 pub fn describe(trainer: &Trainer) -> [String; 3] {
@@ -32,27 +37,73 @@ pub fn describe(trainer: &Trainer) -> [String; 3] {
         Likelihood::Normal => {
             " Figures are for the scaled values, and each column's noise is learned."
         }
+        Likelihood::ByColumn => {
+            " Figures are for the scaled values, and missing cells are left out."
+        }
         Likelihood::CrossEntropy => &format!(" {NO_LIKELIHOOD}"),
         _ => "",
     };
     let bound = if *k > 1 { &format!("the IWAE bound over {k} samples") } else { "the ELBO" };
     let bias = if estimator.is_biased(*k) { "BIASED" } else { "unbiased" };
+    let decay = match training.decay {
+        0 => String::new(),
+        epochs => format!(", which falls to a tenth over {epochs} epochs"),
+    };
     let steps =
         training.em.map_or("joint steps".into(), |[e, m]| format!("{e} E then {m} M steps"));
     [
         format!("Model: {}; {}; {weights} weights.", vae.latent(), vae.networks()),
         format!("Likelihood: {likelihood}.{remark}"),
         format!(
-            "Objective: {bound}, by {estimator} ({bias}), in {steps} on {} rows at rate {}.",
+            "Objective: {bound}, by {estimator} ({bias}), in {steps} on {} rows at rate {}{decay}.",
             training.batch, training.rate
         ),
     ]
 }
 
+/// Says what is about to be trained: the columns' kinds, any strays, and these `sentences`.
+pub fn introduce(trainer: &Trainer, data: &Dataset, sentences: &[String]) {
+    if let Some(table) = tables::kinds(trainer.model(), data, MOST_KINDS[0]) {
+        let rest = match data.train().columns().saturating_sub(MOST_KINDS[0]) {
+            0 => String::new(),
+            more => format!("{} will list the other {more}. ", folder::COLUMNS),
+        };
+        say(&format!("\n{table}{rest}--column NAME=KIND corrects a kind, or keeps a column.\n"));
+    }
+    warnings(trainer.model(), data).iter().chain(sentences).for_each(|line| say(line));
+}
+
+/// Names the first of a model's strays among `rows`, each after a `lead`.
+pub fn name_strays(model: &Model, rows: &Rows, lead: &str) -> Vec<String> {
+    let strays = model.strays(rows);
+    let named = strays.iter().take(MOST_STRAYS).map(|(_, cell)| format!("{lead}: {cell}."));
+    let more = strays.len().saturating_sub(MOST_STRAYS);
+    named.chain((more > 0).then(|| format!("So it is with {more} more rows."))).collect()
+}
+
+fn warnings(model: &Model, data: &Dataset) -> Vec<String> {
+    let train = name_strays(model, data.train(), "A training row is left out of the figures");
+    [train, name_strays(model, data.test(), "A test row is left out of the figures")].concat()
+}
+
+/// At most `MOST_ROWS` of the rows that are no strays, if there are any.
+fn usual(model: &Model, rows: &Rows) -> Option<Rows> {
+    let (strays, mut indices) = (model.strays(rows), rows.spread(MOST_ROWS));
+    indices.retain(|index| strays.binary_search_by_key(index, |stray| stray.0).is_err());
+    rows.select(&indices).ok()
+}
+
+/// A page that says what was read, and how it is modelled.
+pub fn begin(title: &str, model: &Model, data: &Dataset, sentences: &[String]) -> Report {
+    let page =
+        Report::new(title).paragraph(&account(data).join(" ")).paragraph(&sentences.join(" "));
+    let page = tables::kinds(model, data, MOST_KINDS[1]).iter().fold(page, Report::table);
+    warnings(model, data).iter().fold(page, |page, warning| page.warning(warning))
+}
+
 /// Writes a finished run's report and pictures, and names the report.
 pub fn write(folder: &Path, trainer: &Trainer, data: &Dataset) -> Result<()> {
-    let page = Report::new("A variational autoencoder").paragraph(&data.summary());
-    let page = page.paragraph(&describe(trainer).join(" "));
+    let page = begin("A variational autoencoder", trainer.model(), data, &describe(trainer));
     let page = show_model(curves(page, trainer.history()), folder, trainer, data)?;
     finish(folder, &page)
 }
@@ -84,28 +135,36 @@ fn curves(page: Report, history: &[Epoch]) -> Report {
 }
 
 /// Adds what the model makes of the test rows, its latent space and its gradient's flow. For images,
-/// it also writes the grids of reconstructions and samples into `folder`.
+/// it also writes the grids of reconstructions and samples into `folder`, and for a table its columns.
 pub fn show_model(
     page: Report,
     folder: &Path,
     trainer: &Trainer,
     data: &Dataset,
 ) -> Result<Report> {
-    let (model, rows) = (trainer.model(), data.test());
-    let is_image = model.schema().image().is_some();
-    let mut page =
-        if is_image { images(page, folder, model, rows)? } else { records(page, model, rows)? };
+    let (model, is_image) = (trainer.model(), data.train().image().is_some());
+    let train = usual(model, data.train()).unwrap_or_else(|| data.train().clone());
+    let test = usual(model, data.test()).unwrap_or_else(|| train.clone());
+    if let Some(table) = tables::kinds(model, data, usize::MAX) {
+        write_atomically(folder.join(folder::COLUMNS), table.to_csv().as_bytes())?;
+    }
+    // A table's test rows are often too few to show a shape.
+    let (mut page, rows, part) = match is_image {
+        true => (images(page, folder, model, data.test())?, &test, "test"),
+        false => (tables::show(page, model, &train, &test)?, &train, "training"),
+    };
 
     let indices = rows.spread(MOST_ROWS);
     let plane = Plane::through(&model.encode(rows, &indices)?);
     let label = |index: usize| rows.labels().map_or("", |labels| &labels[index]);
     let points = plane.points.iter().zip(&indices).map(|(&[x, y], &index)| (x, y, label(index)));
-    let plot = Plot::new("Posterior means of test rows", "first principal component", "second");
+    let title = format!("Posterior means of {part} rows");
+    let plot = Plot::new(&title, "first principal component", "second");
     page = page.heading("The latent plane").plot(&plot.scatter(points));
     if is_image {
         page = page.image("The decoder's means across that plane.", &plane.decoded(model)?);
     }
-    page = units(page, &model.evaluate(rows, &indices, 1)?);
+    page = units(page, &model.evaluate(rows, &indices, 1)?, rows);
 
     let t = tape(model, 0);
     declare_loss(&t, trainer, model.inputs(rows, &rows.spread(trainer.training().batch))?)?;
@@ -132,7 +191,7 @@ fn images(page: Report, folder: &Path, model: &Model, rows: &Rows) -> Result<Rep
         pictures::grid(model.schema(), model.sample_means(6 * ACROSS, 0)?.to_vec(), ACROSS)?;
     write_atomically(folder.join(folder::RECONSTRUCTIONS), &reconstructions)?;
     write_atomically(folder.join(folder::SAMPLES), &samples)?;
-    let interpolations = pictures::interpolate(model, rows, 6)?.to_vec();
+    let interpolations = model.decode(&pictures::lines(model, rows, 6)?)?.to_vec();
     let interpolations = pictures::grid(model.schema(), interpolations, ACROSS)?;
     Ok(page
         .heading("Reconstructions")
@@ -146,58 +205,7 @@ fn images(page: Report, folder: &Path, model: &Model, rows: &Rows) -> Result<Rep
         .image("Each row runs straight from one test image's code to another's.", &interpolations))
 }
 
-/// For a table: a few rows in the file's units, and the first columns' histograms.
-fn records(page: Report, model: &Model, rows: &Rows) -> Result<Report> {
-    const MOST_COLUMNS: usize = 12;
-    const MOST_HISTOGRAMS: usize = 6;
-    let (schema, indices) = (model.schema(), rows.spread(MOST_ROWS));
-    let (names, width) = (column_names(schema), schema.columns());
-    let unscaled = |values: Tensor<f32>| {
-        let mut values = values.to_vec();
-        schema.unscale(&mut values);
-        values
-    };
-    let blank =
-        || Table::new([""].into_iter().chain(names.iter().take(MOST_COLUMNS).map(String::as_str)));
-    let add = |table: Table, title: String, row: &[f32]| {
-        table
-            .row([title.into()].into_iter().chain(row.iter().take(MOST_COLUMNS).map(|&x| x.into())))
-    };
-
-    let real = unscaled(model.inputs(rows, &indices)?);
-    let rebuilt = unscaled(model.reconstruct(rows, &indices)?);
-    let mut pairs = blank();
-    for ((&index, real), rebuilt) in
-        indices.iter().zip(real.chunks(width)).zip(rebuilt.chunks(width)).take(5)
-    {
-        pairs = add(pairs, format!("row {}", rows.numbers()[index]), real);
-        pairs = add(pairs, "reconstructed".into(), rebuilt);
-    }
-    let path = unscaled(pictures::interpolate(model, rows, 1)?);
-    let path = path
-        .chunks(width)
-        .enumerate()
-        .fold(blank(), |table, (i, row)| add(table, format!("step {i}"), row));
-    let mut page = page.heading("Reconstructions").table(&pairs).heading("Samples");
-
-    let drawn = unscaled(model.sample(MOST_ROWS, 0)?);
-    for (c, name) in names.iter().enumerate().take(MOST_HISTOGRAMS) {
-        let column =
-            |values: &[f32]| values.chunks(width).map(|row| f64::from(row[c])).collect::<Vec<_>>();
-        let plot = Plot::new(name, "value", "share").histogram("test rows", column(&real));
-        page = page.plot(&plot.histogram("samples", column(&drawn)));
-    }
-    let caption =
-        "The decoder's means along a straight line from one test row's code to another's.";
-    Ok(page.heading("Interpolations").paragraph(caption).table(&path))
-}
-
-pub fn column_names(schema: &Schema) -> Vec<String> {
-    let numbered = || (1..=schema.columns()).map(|column| format!("x{column}")).collect();
-    schema.names().map_or_else(numbered, <[_]>::to_vec)
-}
-
-fn units(page: Report, found: &Evaluation) -> Report {
+fn units(page: Report, found: &Evaluation, rows: &Rows) -> Report {
     let mut kls = found.kl_by_unit.clone();
     kls.sort_by(|a, b| b.total_cmp(a));
     let (units, active) = (kls.len(), found.active_units());
@@ -207,15 +215,16 @@ fn units(page: Report, found: &Evaluation) -> Report {
     let page = page.heading("Use of the latent units").plot(&plot).paragraph(&format!(
         "{active} of {units} units are active: their posterior mean varies by more than 0.01 over rows."
     ));
-    if collapsed == 0 && active > 0 {
+    // Spare units are healthy: few data need them all.
+    if collapsed < units || rows.columns() == 1 {
         return page;
     }
-    let finding = match active {
-        0 => "no unit is active, so every row gets much the same code".into(),
-        _ => format!("{collapsed} of {units} units carry under {COLLAPSED} nats of KL"),
+    let finding = match rows.image() {
+        Some(_) => "Posterior collapse: every image gets much the same code",
+        None => "The latents are unused, so the model takes the columns as independent",
     };
     let warning = format!(
-        "Posterior collapse: {finding}. If the data needs more, train for longer, or try --warm-up or --free-bits."
+        "{finding}. If the data needs more, train for longer, or try --warm-up or --free-bits."
     );
     say(&warning);
     page.warning(&warning)

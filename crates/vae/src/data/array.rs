@@ -2,15 +2,10 @@
 
 use std::path::Path;
 
-use super::layout::Request;
+use super::layout::Colour;
+use super::request::{Choice, Request, Shape};
 use super::rows::{Origin, Rows, Values};
 use super::{Parsed, limits};
-
-/// Values in row-major order. The first axis counts the rows.
-pub struct Array {
-    pub shape: Vec<usize>,
-    pub values: Values,
-}
 
 /// Checks a header's claim against the limits and the file, before anything is allocated for it.
 pub fn check_claim(shape: &[usize], item_bytes: usize, held: usize) -> Parsed<()> {
@@ -28,24 +23,34 @@ pub fn check_claim(shape: &[usize], item_bytes: usize, held: usize) -> Parsed<()
     limits::check_size(shape[0], columns)
 }
 
-impl Array {
-    pub fn into_rows(self, path: &Path, request: &Request) -> Parsed<Rows> {
-        let image = match self.shape[1..] {
-            [height, width] | [height, width, 1] | [1, height, width] => Some([height, width]),
-            _ => None,
-        };
-        let (count, width) = (self.shape[0], self.shape[1..].iter().product());
-        let choice = request.choose(width, None, image)?;
-        let labels = choice.label.map(|label| {
-            (0..count).map(|row| self.values.get(row * width + label).to_string()).collect()
-        });
-        let values = if choice.kept.len() == width {
-            self.values
-        } else {
-            let cells = (0..count).flat_map(|row| choice.kept.iter().map(move |c| row * width + c));
-            self.values.gather(cells)
-        };
-        let origin = Origin { path: path.into(), unit: "row", numbers: (1..=count).collect() };
-        Ok(Rows { origin, layout: choice.layout, values: values.compact(), labels })
-    }
+/// The rows of an array, along its first axis. `values` are in row-major order, and `text` gives the
+/// one at an index as the file holds it, since an id may have more digits than an f32.
+pub fn into_rows(
+    shape: &[usize],
+    values: Values,
+    text: impl Fn(usize) -> String,
+    path: &Path,
+    request: &Request,
+) -> Parsed<Rows> {
+    let (image, colour) = match shape[1..] {
+        [height, width] | [height, width, 1] => (Some([height, width]), None),
+        [height, width, 3] if request.colour => (Some([height, width]), Some(Colour::Last)),
+        [1, height, width] => (Some([height, width]), None),
+        [3, height, width] if request.colour => (Some([height, width]), Some(Colour::First)),
+        _ => (None, None),
+    };
+    let (count, width) = (shape[0], shape[1..].iter().product());
+    let Choice { kept, label, layout, stated, .. } =
+        request.choose(&Shape { width, names: None, image, colour })?;
+    let labels = label.map(|label| (0..count).map(|row| text(row * width + label)).collect());
+    let values = match kept.iter().copied().eq(0..width) {
+        true => values,
+        false => {
+            values.gather((0..count).flat_map(|row| kept.iter().map(move |c| row * width + c)))
+        }
+    };
+    Ok(Rows {
+        stated,
+        ..Rows::new(Origin::counting(path, count), layout, values.compact(), labels)
+    })
 }

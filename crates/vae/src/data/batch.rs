@@ -55,10 +55,16 @@ impl Schema {
         match &rows.values {
             Values::Bytes(all) => out.iter_mut().zip(&all[cells]).for_each(|(x, &v)| *x = v.into()),
             Values::Floats(all) => out.copy_from_slice(&all[cells]),
+            Values::Doubles(all) => {
+                out.iter_mut().zip(&all[cells]).for_each(|(x, &v)| *x = v as f32)
+            }
         }
         match &self.scaling {
             Transform::None => {}
             Transform::Pixels => out.iter_mut().for_each(|x| *x /= 255.0),
+            Transform::Range { low, high, .. } => {
+                out.iter_mut().for_each(|x| *x = (*x - low) / (high - low))
+            }
             Transform::Standard { mean, deviation } => {
                 for ((x, mean), deviation) in out.iter_mut().zip(mean).zip(deviation) {
                     *x = (*x - mean) / deviation;
@@ -68,13 +74,24 @@ impl Schema {
     }
 
     fn check_batch(&self, rows: &Rows, indices: &[usize], out: &[f32]) -> Result<()> {
+        self.check_rows(rows, indices)?;
         let (count, width) = (indices.len(), self.columns());
+        if count.checked_mul(width) == Some(out.len()) {
+            return Ok(());
+        }
+        let held = out.len();
+        Err(Error::Argument(format!("the batch holds {held} values; expected {count} × {width}")))
+    }
+
+    /// Refuses rows with other columns, and indices past their end.
+    pub(crate) fn check_rows(&self, rows: &Rows, indices: &[usize]) -> Result<()> {
+        let (layout, width) = (self.layout(), self.columns());
         let problem = if rows.columns() != width {
             format!("the rows have {} columns, but the schema has {width}", rows.columns())
-        } else if !self.layout().agrees_in_names(&rows.layout) {
+        } else if !layout.agrees_in_names(&rows.layout)
+            || !layout.agrees_in_categories(&rows.layout)
+        {
             "the rows' columns are not the schema's; read them with `Reader::matching`".into()
-        } else if count.checked_mul(width) != Some(out.len()) {
-            format!("the batch holds {} values; expected {count} × {width}", out.len())
         } else if let Some(row) = indices.iter().find(|&&row| row >= rows.len()) {
             format!("row index {row} is past the end of {} rows", rows.len())
         } else {

@@ -1,30 +1,53 @@
 //! One cell of a text table.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 
 /// What spreadsheets, R, pandas and SQL write where there is no value.
-const MISSING: [&str; 9] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"];
+const ABSENT: [&str; 9] = ["", "na", "<na>", "n/a", "#n/a", "nan", "null", "\\n", "?"];
 /// A spreadsheet runs a cell that starts with one of these.
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// The cell's value, with a point or a comma as its decimal mark.
 pub fn number(cell: &str) -> Option<f32> {
-    let value = match cell.parse() {
-        Ok(value) => value,
-        Err(_) if cell.eq_ignore_ascii_case("true") => 1.0,
-        Err(_) if cell.eq_ignore_ascii_case("false") => 0.0,
-        Err(_) => cell.replace(',', ".").replace('−', "-").parse().ok()?,
-    };
-    (!f32::is_nan(value)).then_some(value)
+    parse(cell).filter(|x: &f32| !x.is_nan())
 }
 
+/// The same, to sixteen digits.
+pub fn exact(cell: &str) -> Option<f64> {
+    parse(cell).filter(|x: &f64| !x.is_nan())
+}
+
+fn parse<F: FromStr + From<bool>>(cell: &str) -> Option<F> {
+    match cell.parse() {
+        Ok(value) => Some(value),
+        Err(_) if is_truth(cell) => Some(cell.eq_ignore_ascii_case("true").into()),
+        Err(_) => cell.replace(',', ".").replace('−', "-").parse().ok(),
+    }
+}
+
+pub fn is_truth(cell: &str) -> bool {
+    cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false")
+}
+
+/// Whether the cell is a number but for a currency, a percent sign, brackets or thousands marks.
+pub fn is_dressed_number(cell: &str) -> bool {
+    let is_dress = |c: char| "$€£¥%,'’()".contains(c) || c.is_whitespace();
+    // With a comma after them, points separate thousands.
+    let drops_points = cell.rfind(',') > cell.rfind('.');
+    let bare: String =
+        cell.chars().filter(|&c| !(is_dress(c) || c == '.' && drops_points)).collect();
+    bare.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Whether a cell among categories has no value.
+pub fn is_absent(cell: &str) -> bool {
+    ABSENT.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether a cell among numbers has no value. Two more words say so there, which can name categories.
 pub fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
-}
-
-pub fn is_total(cell: &str) -> bool {
-    let cell = cell.trim_end_matches(':');
-    ["total", "totals", "grand total", "sum"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+    is_absent(cell) || cell == "-" || cell.eq_ignore_ascii_case("none")
 }
 
 pub fn is_text(cell: &str) -> bool {
@@ -49,9 +72,11 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. A number, such as the label
+/// -1, is none.
 pub fn defuse(text: &str) -> Cow<'_, str> {
-    if text.starts_with(FORMULA) { format!("'{text}").into() } else { text.into() }
+    let is_number = || text.parse::<f64>().is_ok_and(f64::is_finite);
+    if text.starts_with(FORMULA) && !is_number() { format!("'{text}").into() } else { text.into() }
 }
 
 /// The inverse of [`defuse`], so that a file written here reads back under the same names.

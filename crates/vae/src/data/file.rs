@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 
 use super::{Parsed, limits};
 use crate::{Error, Result};
@@ -34,27 +34,38 @@ pub fn load(path: &Path) -> Result<Vec<u8>> {
 
 pub fn unzip(zipped: &[u8]) -> Parsed<Vec<u8>> {
     let damaged = |cause: io::Error| format!("the gzip data is damaged or cut short ({cause})");
-    let mut decoder = MultiGzDecoder::new(zipped);
+    let mut decoder = GzDecoder::new(zipped);
     let mut bytes = Vec::new();
+    // The bytes out and the bytes left, when the ratio was last checked.
+    let mut checked = (0, zipped.len());
     loop {
-        let unread = decoder.get_ref().len();
         let mut step = decoder.by_ref().take(UNZIP_STEP as u64);
         let gained = step.read_to_end(&mut bytes).map_err(damaged)?;
         if bytes.len() > limits::BYTES {
             return Err(too_large());
         }
         if gained < UNZIP_STEP {
-            return Ok(bytes);
+            // Another member may follow, or the zeros that pad a file to a block.
+            let rest = *decoder.get_ref();
+            if rest.iter().all(|&byte| byte == 0) {
+                return Ok(bytes);
+            }
+            decoder = GzDecoder::new(rest);
         }
-        if gained / limits::ZIP_RATIO > unread - decoder.get_ref().len() {
+        let (since, unread) = (bytes.len() - checked.0, decoder.get_ref().len());
+        if since < UNZIP_STEP {
+            continue;
+        }
+        if since / limits::ZIP_RATIO > checked.1 - unread {
             return Err(format!(
                 "it unzips to over {} times its size; if it is real data, unzip it first",
                 limits::ZIP_RATIO
             ));
         }
+        checked = (bytes.len(), unread);
     }
 }
 
-fn too_large() -> String {
+pub fn too_large() -> String {
     format!("it holds more than the limit of {} GiB", limits::BYTES >> 30)
 }

@@ -1,41 +1,43 @@
-//! A folder of IDX files under MNIST's names.
+//! A folder of IDX files under MNIST's names, or of pictures.
 
 use std::path::{Path, PathBuf};
 
-use super::array::Array;
-use super::layout::Request;
+use super::reader::Part;
+use super::request::Request;
 use super::rows::Rows;
-use super::{Parsed, file, idx};
+use super::{file, idx, pngs};
 use crate::{Error, Result};
 
-pub const TRAIN: &str = "train";
-pub const TEST: &str = "t10k";
+/// The images of one part, with their labels, if the folder has that part.
+pub fn read(folder: &Path, part: Part, request: &Request) -> Result<Option<Rows>> {
+    if let Some(rows) =
+        read_idx(folder, if part == Part::Train { "train" } else { "t10k" }, request)?
+    {
+        return Ok(Some(rows));
+    }
+    // Pictures are in two parts if there are subfolders of those names.
+    let halves = ["train", "test"].map(|half| folder.join(half));
+    match (halves.iter().all(|half| half.is_dir()), part) {
+        (true, _) => pngs::read(&halves[usize::from(part == Part::Test)], request),
+        (false, Part::Train) => pngs::read(folder, request),
+        (false, Part::Test) => Ok(None),
+    }
+}
 
-/// The images of the part `TRAIN` or `TEST`, with their labels, if the folder has that part.
-pub fn read(folder: &Path, part: &str, request: &Request) -> Result<Option<Rows>> {
+fn read_idx(folder: &Path, part: &str, request: &Request) -> Result<Option<Rows>> {
     let Some(path) = find(folder, &format!("{part}-images-idx3-ubyte"))? else { return Ok(None) };
-    let rows =
-        idx::parse_examples(file::load(&path)?).and_then(|all| all.into_rows(&path, request));
+    let rows = idx::parse(&file::load(&path)?, &path, request);
     let mut rows = rows.map_err(|problem| Error::data(&path, problem))?;
-    rows.check(super::Support::Real)?;
     if let Some(path) = find(folder, &format!("{part}-labels-idx1-ubyte"))? {
-        let labels = labels(file::load(&path)?, rows.len());
+        let labels = idx::labels(&file::load(&path)?, rows.len());
         rows.labels = Some(labels.map_err(|problem| Error::data(&path, problem))?);
     }
     Ok(Some(rows))
 }
 
 pub fn lacks_images(folder: &Path) -> Error {
-    let expected = "train-images-idx3-ubyte or train-images-idx3-ubyte.gz";
+    let expected = "train-images-idx3-ubyte, zipped or not, and no PNG files";
     Error::data(folder, format!("the folder has no {expected}; for other data, name the file"))
-}
-
-fn labels(bytes: Vec<u8>, count: usize) -> Parsed<Vec<String>> {
-    let Array { shape, values } = idx::parse(bytes)?;
-    if shape != [count] {
-        return Err(format!("its shape is {shape:?}; expected a label for each of {count} images"));
-    }
-    Ok((0..count).map(|row| values.get(row).to_string()).collect())
 }
 
 /// Copies differ in letter case, and some unzip to `train-images.idx3-ubyte`.

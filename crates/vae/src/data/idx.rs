@@ -1,50 +1,74 @@
 //! IDX, the format of MNIST: two zero bytes, a type code, a rank, the axes, then the values, all
 //! big-endian.
 
-use super::Parsed;
-use super::array::{Array, check_claim};
-use super::rows::Values;
+use std::path::Path;
 
-pub fn parse(mut bytes: Vec<u8>) -> Parsed<Array> {
-    let [0, 0, code, rank, ..] = bytes[..] else {
-        return Err("it is not an IDX file, which starts with 0, 0, a type and a rank".into());
-    };
-    let start = 4 + 4 * usize::from(rank);
-    let axes = bytes.get(4..start).ok_or("the file ends inside its IDX header")?;
-    let shape: Vec<_> =
-        axes.as_chunks().0.iter().map(|&axis| u32::from_be_bytes(axis) as usize).collect();
-    let body = &bytes[start..];
-    let values = match code {
-        0x08 => {
-            check_claim(&shape, 1, body.len())?;
-            bytes.drain(..start);
-            bytes.shrink_to_fit();
-            Values::Bytes(bytes)
-        }
-        0x09 => decode(&shape, body, |x| i8::from_be_bytes(x).into())?,
-        0x0b => decode(&shape, body, |x| i16::from_be_bytes(x).into())?,
-        0x0c => decode(&shape, body, |x| i32::from_be_bytes(x) as f32)?,
-        0x0d => decode(&shape, body, f32::from_be_bytes)?,
-        0x0e => decode(&shape, body, |x| f64::from_be_bytes(x) as f32)?,
-        _ => return Err(format!("its IDX type is {code}; expected 8, 9, or 11 to 14")),
-    };
-    Ok(Array { shape, values })
+use super::array::{check_claim, into_rows};
+use super::request::Request;
+use super::rows::Values;
+use super::{Parsed, Rows};
+
+/// A file whose header accounts for its length.
+struct Idx<'a> {
+    shape: Vec<usize>,
+    code: u8,
+    body: &'a [u8],
 }
 
-/// An IDX file of examples, as opposed to one of labels.
-pub fn parse_examples(bytes: Vec<u8>) -> Parsed<Array> {
-    let array = parse(bytes)?;
-    if array.shape.len() == 1 {
+impl<'a> Idx<'a> {
+    fn of(bytes: &'a [u8]) -> Parsed<Self> {
+        let [0, 0, code, rank, ..] = bytes[..] else {
+            return Err("it is not an IDX file, which starts with 0, 0, a type and a rank".into());
+        };
+        let start = 4 + 4 * usize::from(rank);
+        let axes = bytes.get(4..start).ok_or("the file ends inside its IDX header")?;
+        let shape: Vec<_> =
+            axes.as_chunks().0.iter().map(|&axis| u32::from_be_bytes(axis) as usize).collect();
+        let item_bytes = match code {
+            0x08 | 0x09 => 1,
+            0x0b => 2,
+            0x0c | 0x0d => 4,
+            0x0e => 8,
+            _ => return Err(format!("its IDX type is {code}; expected 8, 9, or 11 to 14")),
+        };
+        check_claim(&shape, item_bytes, bytes.len() - start)?;
+        Ok(Self { shape, code, body: &bytes[start..] })
+    }
+
+    fn value(&self, index: usize) -> f64 {
+        match self.code {
+            0x08 => self.body[index].into(),
+            0x09 => self.body[index].cast_signed().into(),
+            0x0b => i16::from_be_bytes(self.body.as_chunks().0[index]).into(),
+            0x0c => i32::from_be_bytes(self.body.as_chunks().0[index]).into(),
+            0x0d => f32::from_be_bytes(self.body.as_chunks().0[index]).into(),
+            _ => f64::from_be_bytes(self.body.as_chunks().0[index]),
+        }
+    }
+
+    fn text(&self, index: usize) -> String {
+        let value = self.value(index);
+        if self.code == 0x0d { (value as f32).to_string() } else { value.to_string() }
+    }
+}
+
+pub fn parse(bytes: &[u8], path: &Path, request: &Request) -> Parsed<Rows> {
+    let idx = Idx::of(bytes)?;
+    if idx.shape.len() == 1 {
         return Err("it has one axis, as a file of labels does; expected images".into());
     }
-    Ok(array)
+    let values = match idx.code {
+        0x08 => Values::Bytes(idx.body.into()),
+        _ => Values::Floats((0..idx.shape.iter().product()).map(|i| idx.value(i) as f32).collect()),
+    };
+    into_rows(&idx.shape, values, |index| idx.text(index), path, request)
 }
 
-fn decode<const N: usize>(
-    shape: &[usize],
-    body: &[u8],
-    value: impl Fn([u8; N]) -> f32,
-) -> Parsed<Values> {
-    check_claim(shape, N, body.len())?;
-    Ok(Values::Floats(body.as_chunks().0.iter().map(|&item| value(item)).collect()))
+pub fn labels(bytes: &[u8], count: usize) -> Parsed<Vec<String>> {
+    let idx = Idx::of(bytes)?;
+    if idx.shape != [count] {
+        let shape = idx.shape;
+        return Err(format!("its shape is {shape:?}; expected a label for each of {count} images"));
+    }
+    Ok((0..count).map(|row| idx.text(row)).collect())
 }

@@ -1,6 +1,6 @@
 //! Which of a file's columns a row keeps, and what they are called.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +16,49 @@ pub struct Layout {
     pub left_out: Vec<usize>,
     /// Height and width.
     pub image: Option<[usize; 2]>,
+    #[serde(default)]
+    pub colour: Option<Colour>,
+    /// Whether the images are PNGs of 16 bits a value.
+    #[serde(default)]
+    pub is_deep: bool,
+    /// The position and name of the column of labels, if the file has a header.
+    #[serde(default)]
+    pub label: Option<(usize, String)>,
+    /// For each kept column of text, the names that its values 0, 1, 2 and so on stand for.
+    #[serde(default)]
+    pub categories: BTreeMap<usize, Vec<String>>,
+}
+
+/// Where an image's red, green and blue lie among its axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Colour {
+    First,
+    Last,
 }
 
 impl Layout {
+    /// The axes of one row.
+    pub fn shape(&self) -> Vec<usize> {
+        match (self.image, self.colour) {
+            (None, _) => vec![self.columns],
+            (Some([h, w]), None) => vec![h, w],
+            (Some([h, w]), Some(Colour::First)) => vec![3, h, w],
+            (Some([h, w]), Some(Colour::Last)) => vec![h, w, 3],
+        }
+    }
+
+    pub fn shape_fits(&self) -> bool {
+        self.shape().into_iter().try_fold(1, usize::checked_mul) == Some(self.columns)
+    }
+
+    /// Whether `other` gives our categories the same numbers. It may have more.
+    pub fn agrees_in_categories(&self, other: &Self) -> bool {
+        let agree = |(ours, theirs): (&Vec<String>, &Vec<String>)| theirs.starts_with(ours);
+        self.categories.keys().eq(other.categories.keys())
+            && self.categories.values().zip(other.categories.values()).all(agree)
+    }
+
     /// The kept columns' positions in the file.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
         (0..).filter(|c| self.left_out.binary_search(c).is_err()).take(self.columns)
@@ -28,6 +68,18 @@ impl Layout {
         match &self.names {
             Some(names) => format!("column {}", quoted(&names[column])),
             None => format!("column {}", self.positions().nth(column).unwrap_or(column) + 1),
+        }
+    }
+
+    /// A value as a file would hold it.
+    pub fn spell(&self, column: usize, value: f64) -> String {
+        let is_single = f64::from(value as f32) == value;
+        match self.categories.get(&column).and_then(|names| names.get(value as usize)) {
+            _ if value.is_nan() => String::new(),
+            Some(name) => name.clone(),
+            // An f32's digits, unless they would be taken for another whole number.
+            None if is_single && value.fract() != 0.0 => (value as f32).to_string(),
+            None => value.to_string(),
         }
     }
 
@@ -42,154 +94,9 @@ impl Layout {
         let width = self.columns + self.left_out.len();
         let consistent = self.columns > 0
             && self.names.as_ref().is_none_or(|names| names.len() == self.columns)
-            && self.image.is_none_or(|[h, w]| h.checked_mul(w) == Some(self.columns))
+            && self.shape_fits()
             && self.left_out.is_sorted_by(|a, b| a < b)
             && self.left_out.iter().all(|&c| c < width);
         if consistent { Ok(()) } else { Err("its names, shape and column count disagree".into()) }
-    }
-}
-
-/// The columns that the user asks for.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub ignore: Vec<String>,
-    pub label: Option<String>,
-    pub image: Option<[usize; 2]>,
-    /// The training file's layout, which a later file must match.
-    pub like: Option<Layout>,
-}
-
-/// A request, resolved to positions in one file.
-pub struct Choice {
-    pub kept: Vec<usize>,
-    pub label: Option<usize>,
-    pub layout: Layout,
-}
-
-impl Request {
-    pub fn choose(
-        &self,
-        width: usize,
-        names: Option<&[String]>,
-        image: Option<[usize; 2]>,
-    ) -> Parsed<Choice> {
-        let header = Header::new(width, names);
-        let mut label = self.label.as_ref().map(|name| header.find(name)).transpose();
-        let kept = match &self.like {
-            None => self.all_but_ignored(&header, label.clone()?)?,
-            Some(like) => {
-                let kept = header.matching(like)?;
-                // A later file need not have labels.
-                label = Ok(label.ok().flatten().filter(|c| names.is_some() || !kept.contains(c)));
-                kept
-            }
-        };
-        let wanted = self.image.or(self.like.as_ref().and_then(|like| like.image));
-        if let (Some([h, w]), Some(found)) = (wanted, image)
-            && [h, w] != found
-        {
-            return Err(format!("its images are {} × {}; expected {h} × {w}", found[0], found[1]));
-        }
-        let image = wanted.or(image);
-        if let Some([h, w]) = image
-            && h.checked_mul(w) != Some(kept.len())
-        {
-            return Err(format!("{} columns do not make an image of {h} × {w}", kept.len()));
-        }
-        let mut sorted = kept.clone();
-        sorted.sort_unstable();
-        let layout = Layout {
-            columns: kept.len(),
-            names: names.map(|names| kept.iter().map(|&c| names[c].clone()).collect()),
-            left_out: (0..width).filter(|c| sorted.binary_search(c).is_err()).collect(),
-            image,
-        };
-        Ok(Choice { kept, label: label?, layout })
-    }
-
-    fn all_but_ignored(&self, header: &Header, label: Option<usize>) -> Parsed<Vec<usize>> {
-        let mut keep = vec![true; header.width];
-        for c in self.ignore.iter().map(|name| header.find(name)).chain(label.map(Ok)) {
-            keep[c?] = false;
-        }
-        let kept: Vec<_> = (0..header.width).filter(|&c| keep[c]).collect();
-        if kept.is_empty() {
-            return Err("every column is left out".into());
-        }
-        // Later files are matched by name, so each kept column needs its own.
-        for (c, name) in kept.iter().filter_map(|&c| Some((c, &header.names?[c]))) {
-            if name.is_empty() {
-                let c = c + 1;
-                return Err(format!(
-                    "column {c} has no name; if it numbers the rows, leave it out"
-                ));
-            }
-            header.named(name)?;
-        }
-        Ok(kept)
-    }
-}
-
-/// Finds a file's columns by name.
-struct Header<'a> {
-    width: usize,
-    names: Option<&'a [String]>,
-    exact: HashMap<&'a str, Vec<usize>>,
-    lowercase: HashMap<String, Vec<usize>>,
-}
-
-impl<'a> Header<'a> {
-    fn new(width: usize, names: Option<&'a [String]>) -> Self {
-        let mut header = Self { width, names, exact: HashMap::new(), lowercase: HashMap::new() };
-        for (c, name) in names.into_iter().flatten().enumerate() {
-            header.exact.entry(name).or_default().push(c);
-            header.lowercase.entry(name.to_lowercase()).or_default().push(c);
-        }
-        header
-    }
-
-    /// Letter case matters only between names that differ in nothing else.
-    fn named(&self, name: &str) -> Parsed<Option<usize>> {
-        let found = self.exact.get(name).or_else(|| self.lowercase.get(&name.to_lowercase()));
-        match found.map_or(&[][..], Vec::as_slice) {
-            [a, b, ..] => {
-                Err(format!("columns {} and {} are both named {}", a + 1, b + 1, quoted(name)))
-            }
-            found => Ok(found.first().copied()),
-        }
-    }
-
-    /// By name, or else by number from 1.
-    fn find(&self, name: &str) -> Parsed<usize> {
-        let numbered = name.parse().ok().filter(|n| (1..=self.width).contains(n)).map(|n| n - 1);
-        self.named(name.trim())?.or(numbered).ok_or_else(|| self.lacks(name))
-    }
-
-    fn lacks(&self, name: &str) -> String {
-        let known = match self.names {
-            Some(names) => {
-                let shown: Vec<_> = names.iter().take(12).map(|name| quoted(name)).collect();
-                shown.join(", ") + if names.len() > shown.len() { ", …" } else { "" }
-            }
-            None => format!("unnamed, and numbered 1 to {}", self.width),
-        };
-        format!("there is no column {}; its columns are {known}", quoted(name))
-    }
-
-    /// By name if both files have names, and otherwise by position.
-    fn matching(&self, like: &Layout) -> Parsed<Vec<usize>> {
-        if let (Some(wanted), Some(_)) = (&like.names, self.names) {
-            let find = |name: &String| self.named(name)?.ok_or_else(|| self.lacks(name));
-            wanted.iter().map(find).collect()
-        } else if self.width == like.columns {
-            Ok((0..self.width).collect())
-        } else if self.width == like.columns + like.left_out.len() {
-            Ok(like.positions().collect())
-        } else {
-            Err(format!(
-                "it has {} columns, but the training data has {}",
-                self.width, like.columns
-            ))
-        }
     }
 }

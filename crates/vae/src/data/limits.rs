@@ -9,6 +9,7 @@ pub const LINE_BYTES: usize = 32 << 20;
 /// Unzipped bytes for each zipped one. Deflate reaches 1,032, on constant input.
 pub const ZIP_RATIO: usize = 500;
 
+const ARRAYS: usize = 1000;
 const ROWS: usize = 50_000_000;
 const COLUMNS: usize = 1_000_000;
 const VALUES: usize = 1_000_000_000;
@@ -20,5 +21,21 @@ pub fn check_size(rows: usize, columns: usize) -> Parsed<()> {
     match sizes.into_iter().find(|(count, limit, _)| count > limit) {
         Some((count, limit, what)) => Err(format!("{count} {what} are past the limit of {limit}")),
         None => Ok(()),
+    }
+}
+
+pub fn check_image(height: usize, width: usize, channels: usize) -> Parsed<()> {
+    match height.saturating_mul(width).saturating_mul(channels) {
+        0..=COLUMNS => Ok(()),
+        _ => Err(format!(
+            "it is {height} × {width} × {channels}, past the limit of {COLUMNS} values"
+        )),
+    }
+}
+
+pub fn check_arrays(count: usize) -> Parsed<()> {
+    match count {
+        0..=ARRAYS => Ok(()),
+        _ => Err(format!("{count} arrays are past the limit of {ARRAYS}; stack them into one")),
     }
 }

@@ -17,8 +17,8 @@ pub fn shuffled(count: usize, seed: u64, epoch: u64) -> Vec<usize> {
     order
 }
 
-/// The key of the bits that binarize one row in one epoch.
-pub(super) fn row_key(seed: u64, epoch: u64, row: usize) -> u64 {
+/// The key of the bits that binarize one row, or hide some of its cells, in one epoch.
+pub(crate) fn row_key(seed: u64, epoch: u64, row: usize) -> u64 {
     word(word(word(seed, 1), epoch), row as u64)
 }
 

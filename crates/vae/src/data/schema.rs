@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rows;
 use super::layout::Layout;
+use super::rows::{Origin, Values};
 
 /// How a file's values become a model's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub enum Scaling {
     /// `(x − mean) / deviation`, by column, over the training rows. A constant column is only
     /// centred.
     Standard,
+    /// `(x − low) / (high − low)`, from the least and the greatest of all the training values.
+    Range,
 }
 
 /// A [`Scaling`] with its numbers.
@@ -25,6 +28,7 @@ pub(super) enum Transform {
     None,
     Pixels,
     Standard { mean: Vec<f32>, deviation: Vec<f32> },
+    Range { low: f32, high: f32, is_whole: bool },
 }
 
 /// The columns, image shape and scaling of a model's data.
@@ -58,6 +62,9 @@ impl TryFrom<Unchecked> for Schema {
                 "the data schema lacks a mean and positive deviation for each column".into()
             );
         }
+        if matches!(scaling, Transform::Range { low, high, .. } if low >= high) {
+            return Err("the data schema's range is empty".into());
+        }
         Ok(Self { layout, scaling })
     }
 }
@@ -69,6 +76,13 @@ impl Schema {
             Scaling::None => Transform::None,
             Scaling::Pixels => Transform::Pixels,
             Scaling::Standard => standardise(train),
+            Scaling::Range => {
+                let (low, high) = train.range();
+                let cells = 0..train.len() * train.columns();
+                let is_whole = cells.into_iter().all(|i| train.values.get(i).fract() == 0.0);
+                let high = if low < high { high } else { low + low.abs().max(1.0) };
+                Transform::Range { low, high, is_whole }
+            }
         };
         Self { layout: train.layout.clone(), scaling }
     }
@@ -88,11 +102,38 @@ impl Schema {
         self.layout.image
     }
 
+    /// The axes of a row: `[columns]`, `[height, width]`, or those and 3 colours, first or last.
+    pub fn shape(&self) -> Vec<usize> {
+        self.layout.shape()
+    }
+
+    /// Where each column stands in the training file, from 0.
+    pub fn positions(&self) -> Vec<usize> {
+        self.layout.positions().collect()
+    }
+
+    /// The name of the training file's column of labels.
+    pub fn label(&self) -> Option<&str> {
+        self.layout.label.as_ref().map(|(_, name)| name.as_str())
+    }
+
+    /// The values that are scaled to 0 and 1, under [`Scaling::Pixels`] and [`Scaling::Range`].
+    pub fn range(&self) -> Option<[f32; 2]> {
+        match self.scaling {
+            Transform::Pixels => Some([0.0, 255.0]),
+            Transform::Range { low, high, .. } => Some([low, high]),
+            _ => None,
+        }
+    }
+
     /// Undoes the scaling of consecutive rows, in place, to give the file's units.
     pub fn unscale(&self, rows: &mut [f32]) {
         match &self.scaling {
             Transform::None => {}
             Transform::Pixels => rows.iter_mut().for_each(|x| *x *= 255.0),
+            Transform::Range { low, high, .. } => {
+                rows.iter_mut().for_each(|x| *x = low + *x * (high - low))
+            }
             Transform::Standard { mean, deviation } => {
                 for (x, (mean, deviation)) in
                     rows.iter_mut().zip(mean.iter().zip(deviation).cycle())
@@ -103,7 +144,23 @@ impl Schema {
         }
     }
 
-    pub(super) fn layout(&self) -> &Layout {
+    /// Moves a draw, in the file's units, to the nearest value that such a file could hold.
+    pub(crate) fn confine(&self, x: f32) -> f32 {
+        match self.scaling {
+            Transform::Pixels => x.clamp(0.0, 255.0).round(),
+            Transform::Range { low, high, is_whole: true } => x.clamp(low, high).round(),
+            Transform::Range { low, high, .. } => x.clamp(low, high),
+            _ => x,
+        }
+    }
+
+    /// Rows that a model made, from their values in the file's units.
+    pub(crate) fn rows(&self, values: Vec<f64>) -> Rows {
+        let origin = Origin::counting("the model's rows".as_ref(), values.len() / self.columns());
+        Rows::new(origin, self.layout.clone(), Values::Doubles(values), None)
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
         &self.layout
     }
 }

@@ -1,98 +1,168 @@
 //! CSV, TSV and their kin.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::cell::{could_be_thousands, is_missing, is_total, number, quoted, undo_defuse};
-use super::dialect::{Dialect, Records};
-use super::layout::Request;
-use super::rows::{Origin, Rows, Values};
-use super::{Parsed, limits};
+use encoding_rs::{Encoding, UTF_8};
+
+use super::categories::Categories;
+use super::cell::{could_be_thousands, exact, is_missing, number, quoted, undo_defuse};
+use super::dialect::Dialect;
+use super::grid::Grid;
+use super::request::{Choice, Request, Shape};
+use super::rows::{Format, Origin, Rows, Values};
+use super::survey::Survey;
+use super::{Kind, Parsed, limits};
+
+/// The most columns whose faults one message gives.
+const MOST_FAULTS: usize = 20;
 
 /// What the user has said about a table. The rest is judged from the file.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Hints {
+    pub encoding: Option<String>,
+    pub separator: Option<u8>,
+    pub quotes: Option<bool>,
+    /// Lines at the top that are no part of it.
+    pub skip: usize,
     pub header: Option<bool>,
+    pub footer: Option<bool>,
     pub decimal_mark: Option<char>,
+    /// More ways to write a missing cell.
+    pub missing: Vec<String>,
 }
 
-pub fn parse(bytes: &[u8], path: &Path, request: &Request, hints: Hints) -> Parsed<Rows> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed || text.contains('\0') {
-        return Err("it is not IDX, npy or UTF-8 text; save a table as \"CSV UTF-8\"".into());
+impl Hints {
+    pub fn blank_if_missing<'a>(&self, cell: &'a str) -> &'a str {
+        let is =
+            |word: &String| word == cell || exact(word).is_some_and(|x| exact(cell) == Some(x));
+        if self.missing.iter().any(is) { "" } else { cell }
     }
-    if text
-        .split('\n')
-        .flat_map(|line| line.split('\r'))
-        .any(|line| line.len() > limits::LINE_BYTES)
-    {
+}
+
+pub fn parse(bytes: &[u8], path: &Path, request: &Request, hints: &Hints) -> Parsed<Rows> {
+    let text = decode(bytes, hints.encoding.as_deref())?;
+    let known = request.like.as_ref().and_then(|like| like.names.as_deref());
+    let is_mixed = request.is_mixed();
+    let grid = Grid::find(&text, Dialect::of(&text, hints, known)?, hints, is_mixed)?;
+    let survey = match is_mixed && request.like.is_none() {
+        true => Survey::of(&grid)?,
+        false => Survey::default(),
+    };
+    let (width, names) = (grid.dialect.width, grid.dialect.names());
+    let choice =
+        request.choose_among(&Shape { width, names, image: None, colour: None }, &survey.unfit)?;
+
+    let categories =
+        |(column, c): (usize, &usize)| match (&request.like, choice.stated.get(&column)) {
+            (Some(like), _) => like.categories.get(&column).map(|names| Categories::after(names)),
+            (None, Some(Kind::Category)) => Some(Categories::exact()),
+            (None, Some(Kind::Binary)) => Some(Categories::default()),
+            (None, Some(_)) => None,
+            (None, None) => survey.texts.contains(c).then(Categories::default),
+        };
+    let categories = choice.kept.iter().enumerate().map(categories).collect();
+    let marks = DecimalMarks::new(grid.dialect.separator, hints.decimal_mark);
+    let cells = Cells { categories, marks, is_mixed, is_later: request.like.is_some() };
+    let mut rows = convert(&grid, choice, cells, path)?;
+    rows.notes.insert(0, grid.note);
+    Ok(rows)
+}
+
+fn decode<'a>(bytes: &'a [u8], label: Option<&str>) -> Parsed<std::borrow::Cow<'a, str>> {
+    let find = |label: &str| {
+        let unknown = || format!("there is no encoding {}; try windows-1252", quoted(label));
+        Encoding::for_label(label.as_bytes()).ok_or_else(unknown)
+    };
+    let (text, encoding, malformed) = label.map_or(Ok(UTF_8), find)?.decode(bytes);
+    if malformed || text.contains('\0') {
+        let line = text.split(['\u{fffd}', '\0']).next().unwrap_or("").matches('\n').count() + 1;
+        return Err(format!(
+            "it is not IDX, npy, npz or PNG, and line {line} is not {} text; if it is a table, \
+             say what its encoding is, such as windows-1252",
+            encoding.name()
+        ));
+    }
+    let mut lines = text.split('\n').flat_map(|line| line.split('\r'));
+    if lines.any(|line| line.len() > limits::LINE_BYTES) {
         return Err(format!("a line is past the limit of {} MiB", limits::LINE_BYTES >> 20));
     }
-    let Dialect { separator, indent, width, names, first_line } = Dialect::of(&text, hints.header)?;
-    let choice = request.choose(width, names.as_deref(), None)?;
-    let mut marks = DecimalMarks::new(separator, hints.decimal_mark);
-    let (mut values, mut labels, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
+    Ok(text)
+}
 
-    let mut says_total = false;
-    let mut records = Records::new(&text, separator);
-    while records.advance()? {
-        let line = records.line;
-        if records.is_unclosed() {
-            return Err(format!("line {line} opens a quote that is never closed"));
+/// Reads the chosen cells, or reports the first fault of every column that has one.
+fn convert(grid: &Grid, choice: Choice, mut cells: Cells, path: &Path) -> Parsed<Rows> {
+    let Choice { kept, label, mut layout, stated, mut notes } = choice;
+    let mut values =
+        if cells.is_mixed { Values::Doubles(Vec::new()) } else { Values::Floats(Vec::new()) };
+    let (mut labels, mut numbers, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
+    grid.each_row(|line, row| {
+        for (column, &c) in kept.iter().enumerate() {
+            if !faults.contains_key(&column) {
+                let place = || format!("line {line}, {}", layout.describe(column));
+                match cells.value(column, row[c], place) {
+                    Ok(value) => values.push(value),
+                    Err(fault) if faults.len() < MOST_FAULTS => {
+                        faults.insert(column, Some(format!("{}: {fault}", place())));
+                    }
+                    Err(_) => _ = faults.insert(column, None),
+                }
+            }
         }
-        if line < first_line {
-            continue;
-        }
-        let all: Vec<_> = records.cells().collect();
-        let is_outside = |c: usize| !(indent..indent + width).contains(&c) && !all[c].is_empty();
-        if all.len() < indent + width || (0..all.len()).any(is_outside) {
-            let (found, expected) = (all.len(), indent + width);
-            return Err(format!("line {line} has {found} cells, but the table has {expected}"));
-        }
-        let cells = &all[indent..];
-        for (column, &c) in choice.kept.iter().enumerate() {
-            let place = || format!("line {line}, {}", choice.layout.describe(column));
-            let value = value(cells[c], numbers.is_empty());
-            values.push(value.map_err(|problem| format!("{}: {problem}", place()))?);
-            marks.note(cells[c], place)?;
-        }
-        labels.extend(choice.label.map(|c| undo_defuse(cells[c]).to_owned()));
-        says_total = cells.iter().any(|cell| is_total(cell));
+        labels.extend(label.map(|c| undo_defuse(row[c]).to_owned()));
         numbers.push(line);
-        limits::check_size(numbers.len(), width)?;
+        Ok(())
+    })?;
+    if !faults.is_empty() {
+        let more = faults.len().saturating_sub(MOST_FAULTS);
+        let more = (more > 0).then(|| format!("and so for {more} more columns"));
+        let faults: Vec<_> = faults.into_values().flatten().chain(more).collect();
+        let fix = match (cells.is_mixed, cells.is_later) {
+            (true, true) => "Correct such a cell, or say that it is missing",
+            (true, false) => {
+                "Correct such a cell, say that it is missing, say what its column is, or leave it out"
+            }
+            (false, true) => "Correct such a cell",
+            (false, false) => "Correct such a column, leave it out or make it the label",
+        };
+        return Err(format!("{}. {fix}", faults.join("; ")));
     }
-    if numbers.is_empty() {
-        return Err("it holds a line of text or names, but no rows".into());
+    cells.marks.settle()?;
+    for (column, found) in cells.categories.into_iter().enumerate() {
+        let Some((names, merged)) = found.map(Categories::finish) else { continue };
+        notes
+            .extend(merged.map(|merged| format!("In {}, read {merged}.", layout.describe(column))));
+        layout.categories.insert(column, names);
     }
-    marks.settle()?;
-    if says_total && ends_with_a_sum(&values, choice.kept.len()) {
-        let line = numbers[numbers.len() - 1];
-        return Err(format!("line {line} holds the totals of the rows above it; remove it"));
-    }
-    Ok(Rows {
-        origin: Origin { path: path.into(), unit: "line", numbers },
-        layout: choice.layout,
-        values: Values::Floats(values).compact(),
-        labels: choice.label.map(|_| labels),
-    })
+    let origin = Origin { path: path.into(), format: Format::Text, numbers, files: None };
+    let rows = Rows::new(origin, layout, values.compact(), label.map(|_| labels));
+    Ok(Rows { stated, notes, ..rows })
 }
 
-/// Whether, in some column, the last value is the sum of the others.
-fn ends_with_a_sum(values: &[f32], width: usize) -> bool {
-    let (above, last) = values.split_at(values.len() - width);
-    last.iter().enumerate().any(|(c, &total)| {
-        let sum: f64 = above.iter().skip(c).step_by(width).copied().map(f64::from).sum();
-        (sum - f64::from(total)).abs() < 1e-3 * sum.abs()
-    })
+/// Turns cells into values.
+struct Cells {
+    /// For each kept column that holds text.
+    categories: Vec<Option<Categories>>,
+    marks: DecimalMarks,
+    is_mixed: bool,
+    /// Whether a training file has settled the columns.
+    is_later: bool,
 }
 
-fn value(cell: &str, in_first_row: bool) -> Parsed<f32> {
-    number(cell).ok_or_else(|| match quoted(cell) {
-        text if is_missing(cell) => format!("the value is missing ({text}); expected a number"),
-        text if in_first_row => format!(
-            "{text} is not a plain number; if the column holds text, leave it out or make it the label"
-        ),
-        text => format!("{text} is not a plain number, such as -1234.5"),
-    })
+impl Cells {
+    fn value(&mut self, column: usize, cell: &str, place: impl Fn() -> String) -> Parsed<f64> {
+        if let Some(categories) = &mut self.categories[column] {
+            return categories.index(cell);
+        }
+        match if self.is_mixed { exact(cell) } else { number(cell).map(f64::from) } {
+            Some(value) => self.marks.note(cell, place).map(|()| value),
+            None if !is_missing(cell) => {
+                Err(format!("{} is not a plain number, such as -1234.5", quoted(cell)))
+            }
+            None if self.is_mixed => Ok(f64::NAN),
+            None => Err(format!("the value is missing ({})", quoted(cell))),
+        }
+    }
 }
 
 /// Holds a file to one decimal mark, and notices when that mark might separate thousands.
@@ -118,9 +188,9 @@ impl DecimalMarks {
             None => (self.mark, self.first) = (Some(found), described()),
             Some(mark) if mark != found => {
                 return Err(format!(
-                    "{} has {found:?}, but the file's decimal mark is {mark:?}; \
-                     use one mark, and no thousands separators",
-                    described()
+                    "{} has {found:?}, but the file's decimal mark is {mark:?}, \
+                     and thousands take no separator",
+                    quoted(cell)
                 ));
             }
             Some(_) => {}

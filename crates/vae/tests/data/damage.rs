@@ -17,6 +17,7 @@ fn sound_files() -> Vec<Vec<u8>> {
         b"1,5;2\r\n3;4,25\r\n".to_vec(),
         b"# a b\n1 2\n3 4\n".to_vec(),
         gzip("x\ty\n1\t2\n"),
+        crate::files::npz(&[("x", npy("<f4", "False", "(2, 2)", &[63; 16]))]),
     ]
 }
 
@@ -25,11 +26,11 @@ fn byte() -> impl Strategy<Value = u8> {
     prop_oneof![any::<u8>(), select(&b"\0\xff\n\r\t ,;\"'#.-([{)019e"[..])]
 }
 
-fn check(file: &[u8], reader: &Reader) -> Result<(), TestCaseError> {
+fn check(file: &[u8], (reader, is_mixed): &(Reader, bool)) -> Result<(), TestCaseError> {
     match read(reader, file) {
         Ok(rows) => {
-            prop_assert!((1..=file.len()).contains(&values(&rows).len()));
-            prop_assert!(values(&rows).iter().all(|x| x.is_finite()));
+            prop_assert!((1..=file.len() + 1).contains(&values(&rows).len()));
+            prop_assert!(values(&rows).iter().all(|x| x.is_finite() || *is_mixed && x.is_nan()));
         }
         Err(error) => {
             let message = error.to_string();
@@ -39,9 +40,12 @@ fn check(file: &[u8], reader: &Reader) -> Result<(), TestCaseError> {
     Ok(())
 }
 
-fn reader() -> impl Strategy<Value = Reader> {
+fn reader() -> impl Strategy<Value = (Reader, bool)> {
     let new = Reader::new;
-    select(vec![new(), new().label("2"), new().header(true), new().header(false)])
+    let readers = select(vec![new(), new().label("2"), new().header(true), new().header(false)]);
+    let either =
+        |(reader, mixed): (Reader, bool)| (if mixed { reader.mixed() } else { reader }, mixed);
+    (readers, any::<bool>()).prop_map(either)
 }
 
 proptest! {

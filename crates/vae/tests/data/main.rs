@@ -3,6 +3,10 @@
 mod arrays;
 mod batches;
 mod damage;
+mod doubts;
+#[path = "../shared/files.rs"]
+mod files;
+mod pictures;
 mod tables;
 mod writers;
 
@@ -10,6 +14,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use vae::data::{Reader, Rows, Scaling, Schema};
+
+use crate::files::npy;
 
 /// A temporary folder.
 struct Folder(tempfile::TempDir);
@@ -61,11 +67,4 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 fn idx(code: u8, shape: &[u32], body: &[u8]) -> Vec<u8> {
     let axes: Vec<_> = shape.iter().flat_map(|axis| axis.to_be_bytes()).collect();
     [&[0, 0, code, shape.len() as u8], &axes[..], body].concat()
-}
-
-/// `order` is Python's `True` for column-major, and `shape` is a Python tuple.
-fn npy(dtype: &str, order: &str, shape: &str, body: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{dtype}', 'fortran_order': {order}, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), body]
-        .concat()
 }

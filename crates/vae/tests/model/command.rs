@@ -1,69 +1,11 @@
 //! The `vae` command, as a user runs it.
 
-use std::fs;
-use std::process::{Command, Output};
-
 use crate::close::assert_within;
-use crate::{assert_says, table};
+use crate::desk::{Desk, VAE, assert_refusal, lowest};
+use crate::table;
 
-const VAE: &str = env!("CARGO_BIN_EXE_vae");
 const TABLE: &str =
     "--data table.csv --ignore id --label kind --hidden 8 --latent 2 --batch 8 --rate 0.02";
-
-/// A working folder that holds `table.csv`.
-struct Desk(tempfile::TempDir);
-
-impl Desk {
-    fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("table.csv", table(100));
-        desk
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    fn bytes(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
-    }
-
-    fn text(&self, name: &str) -> String {
-        String::from_utf8(self.bytes(name)).unwrap()
-    }
-
-    /// A column of numbers from a CSV file.
-    fn column(&self, file: &str, name: &str) -> Vec<f64> {
-        let text = self.text(file);
-        let mut rows = text.lines().map(|line| line.split(','));
-        let place = rows.next().unwrap().position(|found| found == name).unwrap();
-        rows.map(|mut row| row.nth(place).unwrap().parse().unwrap()).collect()
-    }
-
-    fn command(&self, program: &str, arguments: &str) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(&self.0).args(arguments.split_whitespace());
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, arguments: &str) -> String {
-        let output = self.command(VAE, arguments).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn refuses(&self, arguments: &str, cause: &str) {
-        assert_refusal(&self.command(VAE, arguments).output().unwrap(), cause);
-    }
-}
-
-#[track_caller]
-fn assert_refusal(output: &Output, cause: &str) {
-    assert_says(String::from_utf8_lossy(&output.stderr), cause);
-    assert!(matches!(output.status.code(), Some(1 | 2)));
-}
 
 #[test]
 fn the_embedded_images_train_to_the_same_weights_on_one_thread_and_two() {
@@ -96,9 +38,7 @@ fn the_embedded_images_train_to_the_same_weights_on_one_thread_and_two() {
 #[test]
 fn a_model_of_a_table_finds_an_outlier_and_answers_in_the_file_s_units() {
     let desk = Desk::new();
-    assert!(
-        desk.run(&format!("train {TABLE} --epochs 40 --out run")).contains("Likelihood: normal")
-    );
+    desk.run(&format!("train {TABLE} --likelihood normal --epochs 40 --out run"));
     // The last row's values are each ordinary, but long things are never wide.
     desk.write("new.csv", "MASS,width,length\n200,3,5\n240,2.2,5.8\n160,3.8,4.2\n240,3.8,5.8\n");
     desk.run("eval run --data new.csv");
@@ -139,16 +79,86 @@ fn a_table_as_a_spreadsheet_saves_it_trains_the_same_model() {
 }
 
 #[test]
-fn the_likelihood_follows_the_data() {
+fn one_likelihood_for_all_columns_scores_a_value_outside_it_lowest() {
     let desk = Desk::new();
-    for (rows, likelihood) in [
-        ("0,1\n1,1\n", "bernoulli"),
-        ("0.5,1\n0,0.1\n", "continuous-bernoulli"),
-        ("0,900\n3,1000\n", "poisson"),
+    for (rows, likelihood, outside) in [
+        ("0,1\n1,1\n", "bernoulli", "2"),
+        ("0.5,1\n0,0.1\n", "continuous-bernoulli", "1.5"),
+        ("0,9\n3,10\n", "poisson", "-1"),
     ] {
         desk.write("small.csv", format!("a,b\n{}", rows.repeat(10)));
-        let said = desk.run("train --data small.csv --hidden 4 --epochs 2");
-        assert!(said.contains(&format!("Likelihood: {likelihood}.")), "{said}");
+        let train = "train --data small.csv --hidden 4 --epochs 2 --out run --overwrite";
+        desk.says(
+            &format!("{train} --likelihood {likelihood}"),
+            &[&format!("Likelihood: {likelihood}.")],
+        );
+        desk.write("new.csv", format!("a,b\n{rows}0,{outside}\n{rows}"));
+        desk.says("eval run --data new.csv --draws 5", &["line 4, column \"b\""]);
+        let scores = desk.column("run/scores.csv", "log_likelihood");
+        assert_eq!((lowest(&scores), scores.iter().filter(|x| x.is_finite()).count()), (2, 4));
+    }
+}
+
+#[test]
+fn a_wild_row_is_named_and_left_out_of_the_figures_whether_or_not_it_is_held_out() {
+    let desk = Desk::new();
+    desk.write("test.csv", "length,width,mass\n5,3,200\n5,99999,200\n5.5,2.5,225\n");
+    desk.write("wild.csv", table(100) + "100,5,99999,200,long\n");
+    let wild = TABLE.replace("table.csv", "wild.csv");
+    for (flags, line) in [
+        (format!("{TABLE} --test test.csv"), 3),
+        (format!("{TABLE} --test test.csv --likelihood normal"), 3),
+        (format!("{wild} --test table.csv"), 102),
+    ] {
+        let named = format!("line {line}, column \"width\": 99999 is far");
+        desk.says(
+            &format!("train {flags} --epochs 20 --decay 20 --out run --overwrite"),
+            &[&named],
+        );
+        // Independent standardised columns score -4.3.
+        assert!(desk.column("run/metrics.csv", "test_elbo")[19] > -4.0, "{flags}");
+    }
+}
+
+#[test]
+fn a_run_s_flags_and_names_hold_for_later_files() {
+    let desk = Desk::new();
+    desk.write(
+        "bands.tsv",
+        "900\t902\t904\ty\n1,250\t2,500\t-999\t-1\n1,300\t2,600\t3,100\t1\n".to_owned()
+            + "1,350\t2,700\t3,200\t-1\n",
+    );
+    let flags = "--header yes --decimal-comma yes --missing -999 --label 4";
+    desk.run(&format!("train --data bands.tsv {flags} --epochs 1 --out run"));
+    desk.write("new.tsv", "id\ty\t902\t900\t904\nA\t-1\t2,650\t1,275\t-999\n");
+    desk.says("reconstruct run --data new.tsv --fill", &["1 missing cells"]);
+    assert!(
+        desk.text("run/reconstructed.csv").starts_with("row,label,900,902,904\n2,-1,1.275,2.65,3.")
+    );
+    desk.run("eval run --data new.tsv");
+    assert_eq!(desk.cells("run/scores.csv", "label"), ["-1"]);
+}
+
+#[test]
+fn a_flag_that_does_nothing_gets_a_note_and_a_healthy_table_no_warning() {
+    let desk = Desk::new();
+    let said = desk.says(
+        "train --data table.csv --epochs 60 --temperature 2 --draws 3 --array x",
+        &["--temperature has no effect", "--draws has no effect", "--array has no effect"],
+    );
+    assert!(!said.contains("collapse") && !said.contains("unused"), "{said}");
+    desk.says(&format!("train {TABLE} --epochs 30 --kl-weight 100"), &["latents are unused"]);
+}
+
+#[test]
+fn a_rate_that_diverges_is_blamed() {
+    let desk = Desk::new();
+    for flags in
+        ["--data table.csv", "--data table.csv --ignore kind --likelihood normal", "--hidden 8"]
+    {
+        let output = desk.command(VAE, &format!("train {flags} --rate 1000")).output().unwrap();
+        assert_refusal(&output, "try a lower rate");
+        assert!(!String::from_utf8_lossy(&output.stderr).contains(".rs"));
     }
 }
 
@@ -176,7 +186,13 @@ fn bad_flags_and_files_get_one_line_and_leave_no_folder() {
         ("--data absent", "absent"),
         ("--data short.idx", "short.idx"),
         ("--data doubt.csv", "--header"),
-        ("--data table.csv", "--label"),
+        ("--data table.csv --likelihood normal", "--label"),
+        ("--data table.csv --column mass=cube", "real, positive"),
+        ("--data table.csv --column mass=count", "line 3, column \"mass\""),
+        ("--data table.csv --column mass=binary", "expected two"),
+        ("--data table.csv --column mass=real --likelihood normal", "use one"),
+        ("--data table.csv --architecture conv", "--image"),
+        ("--test table.csv", "--test needs --data"),
         ("--resume absent", "absent holds no run"),
         ("--resume absent --rate 1", "--rate"),
         (&format!("{table} --likelihood poisson"), "line 2, column \"length\""),
@@ -199,13 +215,44 @@ fn a_run_is_neither_replaced_unasked_nor_resumed_on_other_data() {
     let first = desk.bytes("run/model.safetensors");
     desk.refuses(&format!("{train} --seed 1"), "already holds a run");
     assert_eq!(desk.bytes("run/model.safetensors"), first);
+    desk.run("eval run --draws 1");
+    desk.write("run/.vae-draft-left", "by a run that was killed");
     desk.run(&format!("{train} --seed 1 --overwrite"));
+    assert!(!desk.has("run/scores.csv") && !desk.has("run/.vae-draft-left"));
     assert_ne!(desk.bytes("run/model.safetensors"), first);
 
     desk.write("table.csv", table(99));
     desk.refuses("train --resume run --epochs 2", "not the rows that the run began with");
     desk.write("moved.csv", table(100));
     desk.run("train --resume run --epochs 2 --data moved.csv");
+
+    desk.run(&format!("{train} --test moved.csv --overwrite"));
+    std::fs::rename(desk.0.path().join("moved.csv"), desk.0.path().join("test.csv")).unwrap();
+    desk.refuses("train --resume run --epochs 2", "--test");
+    desk.run("train --resume run --epochs 2 --test test.csv");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_under_nohup_outlives_its_terminal_and_keeps_others_out_of_its_folder() {
+    use std::io::{BufRead, BufReader};
+
+    let desk = Desk::new();
+    let train = format!("train {TABLE} --epochs 1000000 --out run --overwrite");
+    let mut nohup = desk.command("nohup", "");
+    let nohup = nohup.arg(VAE).args(train.split(' ')).stdout(std::process::Stdio::piped());
+    let mut child = nohup.spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut epochs = lines.filter(|line| line.starts_with("epoch"));
+    epochs.next().unwrap();
+    desk.command("sh", "-c").arg(format!("kill -HUP {}", child.id())).status().unwrap();
+    // More lines than a pipe holds, so some were written after the signal.
+    let went_on = epochs.nth(1000).is_some();
+    let others =
+        [&train, "train --resume run"].map(|second| desk.command(VAE, second).output().unwrap());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(went_on);
+    others.iter().for_each(|output| assert_refusal(output, "another run is writing"));
 }
 
 #[cfg(unix)]

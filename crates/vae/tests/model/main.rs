@@ -4,7 +4,13 @@ mod checkpoint;
 #[allow(dead_code)]
 #[path = "../../../../tests/shared/close.rs"]
 mod close;
+mod columns;
 mod command;
+mod desk;
+#[allow(dead_code)]
+#[path = "../shared/files.rs"]
+mod files;
+mod images;
 mod linear;
 mod losses;
 mod training;

@@ -91,6 +91,15 @@ fn stage_i_lasts_3_to_the_i_epochs_and_the_eighth_has_a_tenth_of_the_rate() {
 }
 
 #[test]
+fn decay_lowers_the_rate_to_a_tenth_in_a_straight_line() {
+    let mut training = Training::default();
+    (training.rate, training.decay) = (1.0, 4);
+    for (epoch, rate) in [(0, 1.0), (2, 0.55), (4, 0.1), (9, 0.1)] {
+        assert_within(training.rate_in(epoch), rate, 1e-15);
+    }
+}
+
+#[test]
 fn warm_up_raises_the_kl_weight_in_a_straight_line() {
     let mut training = Training::default();
     assert_eq!(training.kl_weight_after(0.0), 1.0);
