@@ -89,6 +89,25 @@ fn products_agree_with_every_transposition() {
 }
 
 #[test]
+fn a_product_with_one_factor_for_all_lanes_agrees_in_few_lanes_and_in_many() {
+    for (replicates, rows) in [(8, 5), (20, 400), (100, 30)] {
+        assert_plan_agrees(replicates, |t: &Tape| {
+            let (x, w) =
+                (t.constant(spread::<f64>(&[rows, 3])), t.param("w", spread::<f64>(&[3, 3])));
+            let z = t.sample("z", Normal::new(w, 1.0));
+            let (v, scale) = (z.at(0), z.at(1).at(1).exp());
+            t.cost(Normal::new(x.matmul(v), scale).log_prob(x.sum_axis(1)).mean());
+            t.cost(
+                w.matmul(z).sin() + w.transpose().matmul(z).cos() + w.matmul_transposed(z).sin(),
+            );
+            t.cost(v.matmul(w).sin() + v.unsqueeze(0).matmul_transposed(w).cos().at(0));
+            t.cost(v.unsqueeze(1).matmul(w.slice(0, ..1)).sin());
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
     let sizes = [0.0, 1e-300, 1e-9, 0.3, 5.0, 19.0, 40.0, 300.0, 800.0, f64::INFINITY];
     for x in sizes.into_iter().flat_map(|x| [x, -x]) {

@@ -24,7 +24,7 @@ pub(crate) fn log_weights(
     const BLOCK: u64 = 32;
     let affordable =
         settings.steps * settings.particles / 2 / objective.layout.thinning.max(1) as u64;
-    let count = affordable.clamp(1000, 20_000).next_multiple_of(BLOCK);
+    let count = affordable.clamp(1000, 10_000).next_multiple_of(BLOCK);
     progress.begin("weights", count);
     let model = |t: &Tape| objective.run(t, Purpose::Weigh).map(drop);
     let (mut replay, mut costs) = (Replay::new(Tape::new(settings.seed), &model)?, Vec::new());

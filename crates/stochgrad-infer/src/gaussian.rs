@@ -119,10 +119,11 @@ impl Gaussian {
     fn params<'t>(&self, t: &'t Tape) -> Result<(Var<'t>, Var<'t>, Option<Var<'t>>)> {
         let (len, zeros) = (self.centre.len(), Tensor::zeros(self.centre.shape())?);
         // Adam moves all of a row's elements at the same rate, so their steps are made to add up to one.
-        let damped = |zeros| t.param(MIXING, zeros).tril(-1) * (len as f64).sqrt().recip();
+        let damping = |i: usize| f64::from(i % len < i / len) / (len as f64).sqrt();
+        let damped = |damping: Tensor| t.param(MIXING, damping.map(|_| 0.0)) * t.constant(damping);
         let mixing = self
             .is_full_rank()
-            .then(|| Tensor::<f64>::zeros(&[len, len]).map(damped))
+            .then(|| Tensor::from_fn(&[len, len], damping).map(damped))
             .transpose()?;
         Ok((t.param(LOC, &zeros), t.param(LOG_SCALE, zeros), mixing))
     }

@@ -89,7 +89,7 @@ impl<'t> Joint<'t> {
     #[track_caller]
     pub fn factor<'a>(&'a self, log_density: Var<'a>) {
         if self.purpose != Purpose::Draw {
-            self.tape.cost(-log_density);
+            self.tape.cost(-log_density.sum());
         }
     }
 

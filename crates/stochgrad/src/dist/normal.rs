@@ -7,7 +7,7 @@ use super::divergence::Nonnegative;
 use super::functions::NormalLogCdf;
 use super::location_scale::{LOC, SCALE, location_scale};
 use crate::graph::NodeId;
-use crate::ops::{Expm1, MulAdd, Num, Pointwise, pointwise};
+use crate::ops::{Expm1, MulAdd, Num, Pointwise, Standardize, pointwise};
 use crate::tape::{Core, Distribution, Operand, ScalarForm, ScalarRequest, Var};
 
 /// `ln √(2π)`.
@@ -47,9 +47,9 @@ pointwise! {
     pub(super) fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
     value = Self::given((x - loc) / scale, scale.ln());
     slopes(_) = [
-        (loc - x) / scale / scale,
-        (x - loc) / scale / scale,
-        (((x - loc) / scale).square() - 1.0) / scale,
+        -(Standardize::of([x, loc, scale]) / scale),
+        Standardize::of([x, loc, scale]) / scale,
+        (Standardize::of([x, loc, scale]).square() - 1.0) / scale,
     ];
 }
 

@@ -24,7 +24,7 @@ mod weighted_bound;
 pub use conv::Pair;
 
 // For the formulas of other ops, and for the peepholes of plans.
-pub(crate) use arithmetic::{Add, Mul, MulAdd, Sub, Times};
+pub(crate) use arithmetic::{Add, Mul, MulAdd, Neg, Sub, Times};
 pub(crate) use elementary::{Expm1, Ln, LogSigmoid, LogisticDensity, Tanh, TanhVjp};
 pub(crate) use inverse::Standardize;
 pub(crate) use matmul::Matmul;

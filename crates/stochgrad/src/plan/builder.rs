@@ -12,7 +12,7 @@ use stochgrad_tensor::kernel::{self, Shape};
 use super::program::{Action, Id, Ids, Instruction, Leaf};
 use super::stages;
 use crate::graph::{DomainCheck, PointwiseId, Precision, Value};
-use crate::ops::{Add, Broadcast, Matmul, Mul, Permute, Pointwise, Reshape, Sum, Times};
+use crate::ops::{Add, Broadcast, Matmul, Mul, Neg, Permute, Pointwise, Reshape, Sub, Sum, Times};
 use crate::tape::{Op, PointwiseOp, Rule};
 
 /// What makes two actions the same.
@@ -185,13 +185,47 @@ impl Builder {
             if shape.is_empty() { x } else { self.cast(x, precision) }
         };
         let inputs: Ids = inputs.iter().map(source).collect();
-        let is_product = op == Mul::OP || op == Times::OP;
-        let is_one = |x: &Id| self.as_constant(*x).and_then(Value::as_number) == Some(1.0);
-        let value = match inputs.iter().position(is_one).filter(|_| is_product) {
-            Some(one) => self.cast(inputs[1 - one], precision),
+        let value = match self.shorter(op, &inputs, precision)? {
+            Some(value) => value,
             None => self.push(Action::Map(op), &inputs, &self.joint_shape(&inputs)?, precision),
         };
         Ok(self.broadcast(value, &shape))
+    }
+
+    /// The same value without a factor of 1 or -1, or without a negation. A cost that is minus a
+    /// log-density leaves many.
+    fn shorter(&mut self, op: &PointwiseOp, x: &[Id], precision: Precision) -> Result<Option<Id>> {
+        let other_than = |factor| {
+            let is_factor =
+                |x: &Id| self.as_constant(*x).and_then(Value::as_number) == Some(factor);
+            x.iter()
+                .position(is_factor)
+                .filter(|_| op == Mul::OP || op == Times::OP)
+                .map(|at| x[1 - at])
+        };
+        let negated = |at: usize| self.negated(x[at], precision);
+        Ok(Some(if let Some(other) = other_than(1.0) {
+            self.cast(other, precision)
+        } else if let Some(other) = other_than(-1.0) {
+            self.map(Neg::OP, &[other], precision)?
+        } else if op == Neg::OP
+            && let Some(inner) = negated(0)
+        {
+            self.cast(inner, precision)
+        } else if op == Add::OP
+            && let Some(inner) = negated(1)
+        {
+            self.map(Sub::OP, &[x[0], inner], precision)?
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    /// What `x` is the negative of, at this precision.
+    fn negated(&self, x: Id, precision: Precision) -> Option<Id> {
+        let Instruction { action, inputs, precision: own, .. } = &self.instructions[x];
+        (matches!(action, Action::Map(op) if *op == Neg::OP) && *own == precision)
+            .then(|| inputs[0])
     }
 
     /// A check of single elements looks only at those that a broadcast repeats.

@@ -23,21 +23,22 @@ const MOST_AXES: usize = 8;
 
 /// How many lanes suit a program, if it is small enough for any.
 pub(super) fn count(program: &Program) -> Option<usize> {
-    let mut elements = 1;
-    for (instruction, varies) in program.instructions.iter().zip(varying(program)) {
-        let len: usize = instruction.shape.iter().product();
-        if instruction.shape.len() > MOST_AXES || (varies && len > LARGEST_VALUE) {
-            return None;
-        }
-        elements += usize::from(varies) * len;
+    if program.instructions.iter().any(|instruction| instruction.shape.len() > MOST_AXES) {
+        return None;
     }
-    elements += program
-        .outputs
-        .iter()
-        .map(|&id| program[id].shape.iter().product::<usize>())
-        .sum::<usize>();
+    let len = |id: Id| program[id].shape.iter().product::<usize>();
+    let varies = varying(program);
+    let lens = || (0..varies.len()).filter(|&id| varies[id]).map(len);
+    let elements =
+        1 + lens().sum::<usize>() + program.outputs.iter().map(|&id| len(id)).sum::<usize>();
     let lanes = 1 << (MOST_ELEMENTS / elements).clamp(1, MOST_LANES).ilog2();
-    (lanes >= FEWEST_LANES).then_some(lanes)
+    if lens().all(|len| len <= LARGEST_VALUE) {
+        (lanes >= FEWEST_LANES).then_some(lanes)
+    } else {
+        // A few lanes still share the time that each instruction takes to start.
+        let is_mostly_small = elements <= LARGEST_VALUE * lens().count();
+        (is_mostly_small && lanes >= FEWEST_LANES).then_some(FEWEST_LANES)
+    }
 }
 
 /// By instruction, whether it depends on noise.
@@ -109,8 +110,11 @@ impl Widener<'_> {
             Action::Noise(random) if x.is_empty() => Action::NoiseInLanes(random.clone()),
             Action::Check(check) if check.domain.event_rank() == 0 => Action::Check(*check),
             action @ (Action::Broadcast | Action::Reshape | Action::Sum) => action.clone(),
-            Action::Matmul(transposed) if self.multiplications(instruction) <= LARGEST_VALUE => {
-                return self.matmul(instruction, *transposed, &shape);
+            Action::Matmul(transposed)
+                if let Some(product) = self.matmul(instruction, *transposed, &shape)? =>
+            {
+                let addend = instruction.inputs.get(2).map(|&x| self.aligned(x));
+                return addend.map_or(Ok(product), |addend| self.builder.add(addend, product));
             }
             Action::Op(rule) if rule.facts().takes_lanes => {
                 // A table to look up may be large, and it broadcasts against its index.
@@ -128,14 +132,43 @@ impl Widener<'_> {
         Ok(self.builder.push(action, &x, &shape, Double))
     }
 
-    /// A bound on the multiplications in a matrix product.
-    fn multiplications(&self, product: &Instruction) -> usize {
-        let depth = self.program[product.inputs[0]].shape.iter().rev().take(2).max();
-        product.shape.iter().chain(depth).fold(1, |count, &length| count.saturating_mul(length))
+    /// The product of the first two inputs, unless it is best taken lane by lane.
+    fn matmul(
+        &mut self,
+        product: &Instruction,
+        [ta, tb]: [bool; 2],
+        shape: &[usize],
+    ) -> Result<Option<Id>> {
+        let ([a, b], lanes) = ([product.inputs[0], product.inputs[1]], self.lanes);
+        let axes = &self.program[a].shape;
+        let depth = axes[axes.len() - 1 - usize::from(ta)];
+        // If one factor is the same in all lanes, those of the other are more columns.
+        let (fixed, other, transposed, rows) =
+            match (&*product.shape, self.varies[a], self.varies[b]) {
+                (&[rows, columns], false, true) if depth > 1 && (!tb || columns == 1) => {
+                    (a, b, ta, rows)
+                }
+                (&[1, columns], true, false) if depth > 1 => (b, a, !tb, columns),
+                (axes, ..)
+                    if depth == 1 || axes.iter().product::<usize>() * depth <= LARGEST_VALUE =>
+                {
+                    return self.products_summed(product, [ta, tb], shape).map(Some);
+                }
+                _ => return Ok(None),
+            };
+        let columns = self.program[other].shape.iter().product::<usize>() / depth * lanes;
+        let factors = [self.ids[fixed], self.builder.reshape(self.ids[other], &[depth, columns])];
+        let wide = self.builder.push(
+            Action::Matmul([transposed, false]),
+            &factors,
+            &[rows, columns],
+            Double,
+        );
+        Ok(Some(self.builder.reshape(wide, shape)))
     }
 
     /// `c[i, j] = Σₖ a[i, k] b[k, j]`, as a product over the axes `[i, k, j]` and a sum.
-    fn matmul(
+    fn products_summed(
         &mut self,
         product: &Instruction,
         transposed: [bool; 2],
@@ -148,6 +181,9 @@ impl Widener<'_> {
             let rows = axes.len() - 3;
             if transposed[side] {
                 axes.swap(rows, rows + 1);
+            }
+            // A vector's elements stay in their order.
+            if transposed[side] && axes[rows].min(axes[rows + 1]) > 1 {
                 let order = (0..rows).chain([rows + 1, rows, rows + 2]).collect();
                 let rule = Rule::General(Shared::new(Box::new(Permute(order))));
                 x = self.builder.push(Action::Op(rule), &[x], &axes, Double);
@@ -159,9 +195,7 @@ impl Widener<'_> {
         let mut kept = Shape::from_slice(shape);
         kept.insert(shape.len() - 2, 1);
         let sum = self.builder.sum_to(terms, &kept);
-        let sum = self.builder.reshape(sum, shape);
-        let addend = product.inputs.get(2).map(|&x| self.aligned(x));
-        addend.map_or(Ok(sum), |addend| self.builder.add(addend, sum))
+        Ok(self.builder.reshape(sum, shape))
     }
 }
 

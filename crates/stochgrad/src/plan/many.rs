@@ -7,6 +7,7 @@ use std::ops::Range;
 use stochgrad_tensor::{Float, Result};
 
 use super::Plan;
+use super::arena::Arena;
 use super::lanes::{self, FEWEST_LANES, MOST_LANES};
 use super::machine::Machine;
 use super::program::{Element, Program};
@@ -47,10 +48,16 @@ pub(super) struct Batcher {
     /// The most lanes that suit the program, if any do.
     lanes: Option<usize>,
     /// By the number of lanes, which is a power of two.
-    widened: BTreeMap<usize, Machine>,
+    widened: BTreeMap<usize, Widened>,
     keys: Vec<Key>,
     outputs: Vec<Value>,
     block: Replicates,
+}
+
+#[derive(Clone)]
+enum Widened {
+    Few(Arena),
+    Many(Machine),
 }
 
 impl Batcher {
@@ -141,13 +148,20 @@ impl<T: Float> Plan<T> {
                 let Program { instructions, outputs } = machine.program();
                 let count = outputs.len().min(1 + self.gradients.values.len());
                 let program = Program::pruned(instructions, &outputs[..count]);
-                widened.insert(Machine::new(lanes::widen(&program, lanes)?)?)
+                widened.insert(match lanes::widen(&program, lanes)? {
+                    program if Arena::suits(&program, lanes) => Widened::Few(Arena::new(program)?),
+                    program => Widened::Many(Machine::new(program)?),
+                })
             }
         };
         // Spare lanes repeat the last replicate, so that they fail only if it does.
         keys.clear();
         keys.extend((0..lanes).map(|lane| state.key(first + lane.min(len - 1) as u64)));
-        if widened.run(&state.leaves(first), keys, outputs).is_none() {
+        let passed = match widened {
+            Widened::Few(arena) => arena.run(&state.leaves(first), keys, outputs),
+            Widened::Many(machine) => machine.run(&state.leaves(first), keys, outputs),
+        };
+        if passed.is_none() {
             return Ok(false);
         }
         (block.first, block.len, block.stride) = (first, len, lanes);

@@ -4,8 +4,9 @@
 //!    `program`, which the `builder` simplifies, with the help of `stages` and `products`.
 //! 2. `lanes` may widen that program to many replicates.
 //! 3. `schedule` gathers elementwise instructions into runs, of `numbers` or `fused` over blocks with
-//!    their `totals`, and the `machine` runs them.
+//!    their `totals`, and the `machine` runs them. A program of few lanes runs in an `arena` instead.
 
+mod arena;
 mod builder;
 mod dump;
 mod fused;

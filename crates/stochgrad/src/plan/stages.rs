@@ -1,6 +1,6 @@
 //! Ops whose value and slope hang on the same exponential. A plan computes it once for both, and the
-//! short passes that are left run faster than one long one. Likewise, a logarithm that many elements
-//! share is taken once.
+//! short passes that are left run faster than one long one. Likewise, the normal density shares its
+//! quotient with its slopes, and the logarithm of a scale among all the elements that have it.
 
 use stochgrad_tensor::Result;
 
@@ -99,8 +99,6 @@ pub(super) fn write(
     precision: Precision,
 ) -> Result<Option<Id>> {
     let is_scalar = x.iter().all(|&x| builder.shape(x).is_empty());
-    let size = |x: Id| builder.shape(x).iter().product::<usize>();
-    let shares_a_scale = op == NormalLogProb::OP && size(x[2]) < size(x[0]).max(size(x[1]));
     let mut stage = |op, x: &[Id]| builder.map(op, x, precision);
     let last = if op == TanhVjp::OP && is_scalar {
         let y = stage(Tanh::OP, &x[..1])?;
@@ -123,7 +121,7 @@ pub(super) fn write(
         let gap = stage(LogRatio::OP, &[x[0].min(x[1]), x[0].max(x[1])])?;
         let e = stage(Decay::OP, &[gap])?;
         stage(if op == Share::OP { ShareOfDecay::OP } else { LogAddOfDecay::OP }, &[x[0], x[1], e])
-    } else if shares_a_scale {
+    } else if op == NormalLogProb::OP && !is_scalar {
         let (z, ln_scale) = (stage(Standardize::OP, x)?, stage(Ln::OP, &x[2..])?);
         stage(NormalOfLogScale::OP, &[z, ln_scale])
     } else if op == Flip::OP {
