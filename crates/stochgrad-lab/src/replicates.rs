@@ -7,7 +7,7 @@ use std::time::Instant;
 use stochgrad::inspect::{Label, Refusal};
 use stochgrad::{Controls, Gradients, Params, Plan, Result, Tape};
 
-use crate::runner::{Merge, Runner, chunk_size};
+use crate::runner::{Merge, POLL_TIME, Runner, Work, chunk_size};
 
 /// The most replicates that a plan runs between two looks at whether it is still wanted.
 pub(crate) const BURST: u64 = 256;
@@ -53,6 +53,15 @@ pub(crate) struct Survey {
     pub remembers: bool,
 }
 
+#[derive(Clone)]
+struct Planned {
+    plan: Plan,
+    /// Whether each entry of its gradient is one of the survey's.
+    studied: Vec<bool>,
+    /// How many replicates it runs between two looks at whether it is still wanted.
+    burst: u64,
+}
+
 impl<'a> Replicates<'a> {
     /// An empty tape with these controls and overrides.
     pub fn tape(&self) -> Tape {
@@ -80,12 +89,9 @@ impl<'a> Replicates<'a> {
         let first = self.run(0)?;
         let gradients = first.backward()?;
         survey.note(&first, &gradients);
-        let trial = self.chunk_size(&range).min(BURST);
-        if let Some((plan, studied)) = self.plan(trial, survey, &gradients) {
-            let work = |chunk| {
-                self.planned(plan.clone(), &studied, chunk, survey.remembers, empty(survey.len()))
-            };
-            match self.in_chunks(range.clone(), survey.remembers, work) {
+        if let Some(planned) = self.plan(self.chunk_size(&range), survey, &gradients) {
+            let work = |chunk| self.planned(&planned, chunk, survey.remembers, empty(survey.len()));
+            match self.in_chunks(range.clone(), survey.remembers, Work::Plan, work) {
                 // A late replicate has shown that the model has no one plan.
                 Err(error) if Refusal::of(&error) == Some(Refusal::Plan) => {}
                 outcome => return outcome,
@@ -94,7 +100,8 @@ impl<'a> Replicates<'a> {
         loop {
             let known = &*survey;
             let work = |chunk| self.eager(chunk, known, empty(known.len()));
-            let (total, found) = self.in_chunks(range.clone(), known.remembers, work)?;
+            let (total, found) =
+                self.in_chunks(range.clone(), known.remembers, Work::Model, work)?;
             let before = (survey.params.len(), survey.remembers);
             survey.merge(found);
             if before == (survey.params.len(), survey.remembers) {
@@ -103,16 +110,17 @@ impl<'a> Replicates<'a> {
         }
     }
 
-    /// The model's plan, with whether each entry of its gradient is one of the survey's.
-    fn plan(&self, trial: u64, survey: &Survey, first: &Gradients) -> Option<(Plan, Vec<bool>)> {
+    fn plan(&self, chunk_size: u64, survey: &Survey, first: &Gradients) -> Option<Planned> {
         let mut plan = self.tape().plan_checked(self.model).ok()?;
+        let burst = if self.runner.is_hosted() { short_burst(&mut plan.clone())? } else { BURST };
         if !survey.remembers {
             // The lanes are built on first use. Here that is once for all clones, and is not timed.
-            plan.run_many(0..trial, |_| ()).ok()?;
+            plan.run_many(0..chunk_size.min(burst), |_| ()).ok()?;
         }
         let entries = first.iter().map(|(name, value)| vec![!first.is_fitted(name); value.len()]);
         let studied: Vec<bool> = entries.flatten().collect();
-        (studied.iter().filter(|&&is| is).count() == survey.len()).then_some((plan, studied))
+        let is_whole = studied.iter().filter(|&&is| is).count() == survey.len();
+        is_whole.then_some(Planned { plan, studied, burst })
     }
 
     /// Hands `visit` the tape of each replicate, just after the model has run. With `remembers`,
@@ -124,7 +132,7 @@ impl<'a> Replicates<'a> {
         empty: impl Fn() -> A + Sync,
         visit: impl Fn(&mut A, &Tape) -> Result<()> + Sync,
     ) -> Result<A> {
-        self.in_chunks(range, remembers, |chunk| {
+        self.in_chunks(range, remembers, Work::Model, |chunk| {
             let mut total = empty();
             self.each(chunk, remembers, |tape| visit(&mut total, tape)).map(|_| total)
         })
@@ -172,22 +180,22 @@ impl<'a> Replicates<'a> {
 
     fn planned<A: Accumulator>(
         &self,
-        mut plan: Plan,
-        studied: &[bool],
+        planned: &Planned,
         chunk: Range<u64>,
         remembers: bool,
         mut total: A,
     ) -> Result<A> {
+        let Planned { mut plan, studied, burst } = planned.clone();
         for replicate in warm_up(&chunk, remembers) {
             self.runner.expect_wanted()?;
             plan.reset_to(replicate);
             plan.run()?;
         }
         let start = Instant::now();
-        for first in chunk.clone().step_by(BURST as usize) {
+        for first in chunk.clone().step_by(burst as usize) {
             self.runner.expect_wanted()?;
-            plan.run_many(first..chunk.end.min(first.saturating_add(BURST)), |block| {
-                let entries = block.gradient().zip(studied);
+            plan.run_many(first..chunk.end.min(first.saturating_add(burst)), |block| {
+                let entries = block.gradient().zip(&studied);
                 total.add(entries.filter_map(|(entry, &is)| is.then_some(entry)));
             })?;
         }
@@ -199,16 +207,25 @@ impl<'a> Replicates<'a> {
         &self,
         range: Range<u64>,
         remembers: bool,
+        kind: Work,
         work: impl Fn(Range<u64>) -> Result<A> + Sync,
     ) -> Result<A> {
         let size = if remembers { BLOCK } else { self.chunk_size(&range) };
-        self.runner.in_chunks(&self.title, range, size, work)
+        self.runner.in_chunks(&self.title, range, size, kind, work)
     }
 
     fn chunk_size(&self, range: &Range<u64>) -> u64 {
         let half = if self.is_trial { (range.end - range.start) / 2 } else { 1 };
         chunk_size(range).max(1 << half.clamp(1, BURST).ilog2())
     }
+}
+
+/// A burst of a few polls' time, so that a host can stop a large model promptly.
+fn short_burst(plan: &mut Plan) -> Option<u64> {
+    plan.run().ok()?;
+    let start = Instant::now();
+    plan.run().ok()?;
+    Some(((4 * POLL_TIME).div_duration_f64(start.elapsed()) as u64).clamp(1, BURST))
 }
 
 /// The replicates that moving averages learn from before a chunk.

@@ -3,10 +3,13 @@
 //! A range is cut into chunks that do not depend on the number of threads, and their results merge in
 //! order. So no figure depends on the threads either.
 
+use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use stochgrad::{Error, ErrorKind, Result};
@@ -14,6 +17,8 @@ use stochgrad::{Error, ErrorKind, Result};
 /// A run is cut into about this many chunks, unless they would be longer than `LONGEST_CHUNK`.
 const CHUNKS: u64 = 64;
 const LONGEST_CHUNK: u64 = 8192;
+/// How often a host is polled.
+pub(crate) const POLL_TIME: Duration = Duration::from_millis(50);
 
 /// Follows a check, a study or a fit from another thread, and can stop it. Its clones are the same handle.
 ///
@@ -37,12 +42,56 @@ const LONGEST_CHUNK: u64 = 8192;
 pub struct Progress {
     counter: ProgressBar,
     is_cancelled: Arc<AtomicBool>,
+    host: Option<Arc<Host>>,
+}
+
+/// The interpreter that a model is written for.
+struct Host {
+    thread: ThreadId,
+    poll: Box<dyn Fn(&Progress) + Send + Sync>,
+    polled: Mutex<Instant>,
+    is_confined: AtomicBool,
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("thread", &self.thread).finish_non_exhaustive()
+    }
 }
 
 impl Progress {
     /// A handle that follows nothing yet.
     pub fn new() -> Self {
-        Self { counter: ProgressBar::hidden(), is_cancelled: Arc::default() }
+        Self { counter: ProgressBar::hidden(), is_cancelled: Arc::default(), host: None }
+    }
+
+    /// A handle for a model in an interpreted language, whose work is started from this thread.
+    ///
+    /// The model then runs on this thread alone, while its plans still use all cores. `poll` is called
+    /// here about 20 times a second, and may [`cancel`](Self::cancel).
+    pub fn hosted(poll: impl Fn(&Self) + Send + Sync + 'static) -> Self {
+        let host = Host {
+            thread: thread::current().id(),
+            poll: Box::new(poll),
+            polled: Mutex::new(Instant::now()),
+            is_confined: AtomicBool::new(false),
+        };
+        Self { host: Some(Arc::new(host)), ..Self::new() }
+    }
+
+    /// From now on, keeps the plans of a [`hosted`](Self::hosted) model on its thread too, as they must
+    /// be if an op is the host's.
+    pub fn confine(&self) {
+        self.host.iter().for_each(|host| host.is_confined.store(true, Ordering::Relaxed));
+    }
+
+    fn poll_if_due(&self) {
+        let Some(host) = &self.host else { return };
+        let polled = || host.polled.lock().unwrap_or_else(PoisonError::into_inner);
+        if thread::current().id() == host.thread && polled().elapsed() >= POLL_TIME {
+            *polled() = Instant::now();
+            (host.poll)(self);
+        }
     }
 
     /// A handle that also draws a bar on standard error, if that is a terminal.
@@ -95,6 +144,7 @@ impl Progress {
 
     /// Whether [`cancel`](Self::cancel) was called.
     pub fn is_cancelled(&self) -> bool {
+        self.poll_if_due();
         self.is_cancelled.load(Ordering::Relaxed)
     }
 }
@@ -118,6 +168,13 @@ impl<A: Merge, B: Merge> Merge for (A, B) {
     }
 }
 
+/// What a chunk runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Work {
+    Model,
+    Plan,
+}
+
 /// It reports to the user's [`Progress`], or without one to a bar on the terminal.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Runner(pub Option<Progress>);
@@ -132,6 +189,15 @@ impl Runner {
         }
     }
 
+    /// Whether the model is a host's, which wants to be polled.
+    pub fn is_hosted(&self) -> bool {
+        self.host().is_some()
+    }
+
+    fn host(&self) -> Option<&Host> {
+        self.0.as_ref()?.host.as_deref()
+    }
+
     /// Deals chunks of `size` to the threads in turn, and merges them in the same turn. The error is
     /// that of the first replicate that has one.
     pub fn in_chunks<A: Merge>(
@@ -139,6 +205,7 @@ impl Runner {
         task: &str,
         range: Range<u64>,
         size: u64,
+        kind: Work,
         work: impl Fn(Range<u64>) -> Result<A> + Sync,
     ) -> Result<A> {
         if range.is_empty() {
@@ -148,17 +215,7 @@ impl Runner {
         let chunk = |i: u64| range.start.max(i * size)..range.end.min(size.saturating_mul(i + 1));
         let threads = (places.end - places.start).min(stochgrad::threads() as u64);
         let counter = self.counter(task, range.end - range.start);
-        std::thread::scope(|scope| {
-            let spawn = |thread: u64| {
-                let (sender, receiver) = sync_channel(2);
-                let own = (places.start + thread..places.end).step_by(threads as usize);
-                let results = own.map(chunk).map(&work);
-                scope.spawn(move || results.map(|done| sender.send(done)).all(|sent| sent.is_ok()));
-                receiver
-            };
-            let receivers: Vec<_> = (0..threads).map(spawn).collect();
-            // A channel closes early only if the model panics, which the scope then passes on.
-            let results = receivers.iter().cycle().map_while(|receiver| receiver.recv().ok());
+        let merged = |results: &mut dyn Iterator<Item = Result<A>>| {
             let mut total: Option<A> = None;
             for (place, done) in places.clone().zip(results) {
                 match (&mut total, done?) {
@@ -168,7 +225,34 @@ impl Runner {
                 counter.set_position(chunk(place).end - range.start);
             }
             total.map_or_else(|| work(range.start..range.start), Ok)
+        };
+        let stays = |host: &Host| kind == Work::Model || host.is_confined.load(Ordering::Relaxed);
+        if self.host().is_some_and(stays) {
+            return merged(&mut places.clone().map(chunk).map(&work));
+        }
+        thread::scope(|scope| {
+            let spawn = |thread: u64| {
+                let (sender, receiver) = sync_channel(2);
+                let own = (places.start + thread..places.end).step_by(threads as usize);
+                let results = own.map(chunk).map(&work);
+                scope.spawn(move || results.map(|done| sender.send(done)).all(|sent| sent.is_ok()));
+                receiver
+            };
+            let receivers: Vec<_> = (0..threads).map(spawn).collect();
+            // A channel closes early only if the model panics, which the scope then passes on.
+            merged(&mut receivers.iter().cycle().map_while(|receiver| self.wait(receiver)))
         })
+    }
+
+    /// The next result of a thread. A host is polled meanwhile.
+    fn wait<A>(&self, receiver: &Receiver<A>) -> Option<A> {
+        loop {
+            self.0.iter().for_each(Progress::poll_if_due);
+            match receiver.recv_timeout(POLL_TIME) {
+                Err(RecvTimeoutError::Timeout) => {}
+                outcome => return outcome.ok(),
+            }
+        }
     }
 
     fn counter(&self, task: &str, length: u64) -> ProgressBar {

@@ -48,6 +48,26 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
 }
 
 impl Cell {
+    /// Its text, if it holds text.
+    pub fn text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.0 { Some(text) } else { None }
+    }
+
+    /// Its number, if it holds an integer, a float or a measurement.
+    pub fn number(&self) -> Option<f64> {
+        match self.0 {
+            Value::Integer(n) => Some(n as f64),
+            Value::Real(x) => Some(x),
+            Value::Measured(x) => Some(x.value()),
+            Value::Empty | Value::Text(_) => None,
+        }
+    }
+
+    /// Its measurement, if it holds one.
+    pub fn measurement(&self) -> Option<Measurement> {
+        if let Value::Measured(x) = self.0 { Some(x) } else { None }
+    }
+
     fn shown(&self) -> String {
         match &self.0 {
             Value::Empty => String::new(),
@@ -103,6 +123,16 @@ impl Table {
         self.header.resize(self.header.len().max(row.len()), Cell::default());
         self.rows.push(row);
         self
+    }
+
+    /// The name of each column.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.header.iter().map(|name| name.text().unwrap_or_default())
+    }
+
+    /// The cells of each row, as they were added.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[Cell]> {
+        self.rows.iter().map(Vec::as_slice)
     }
 
     /// The table as an HTML `<table>` element.

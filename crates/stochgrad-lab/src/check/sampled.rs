@@ -13,7 +13,7 @@ use super::layout::Layout;
 use super::tally::{Tally, critical_value};
 use super::trial::{Judgement, Trial};
 use crate::exact::Part;
-use crate::runner::{Merge, chunk_size};
+use crate::runner::{Merge, Work, chunk_size};
 
 /// No verdict comes from fewer draws, unless `max_draws` says so.
 pub(super) const LEAST_DRAWS: u64 = 4096;
@@ -58,7 +58,9 @@ pub(super) fn compare<T: Float>(
         batch = batch.max(tallies.count).min(settings.max_draws - drawn);
         let range = drawn..drawn + batch;
         let size = chunk_size(&range);
-        let fresh = settings.runner.in_chunks("check", range, size, |chunk| trial.run(chunk))?;
+        let fresh = settings
+            .runner
+            .in_chunks("check", range, size, Work::Model, |chunk| trial.run(chunk))?;
         if !fresh.outside.is_empty() {
             trial = trial.kept_inside(&fresh.outside);
             tallies = trial.empty();

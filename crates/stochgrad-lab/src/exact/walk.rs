@@ -82,7 +82,13 @@ impl<'a, T: Float> Walk<'a, T> {
         };
         let elements: Vec<_> = Element::all(&draw).collect();
         let discrete = elements.iter().filter(|_| draw.support().is_discrete());
-        let masses = discrete.map(Element::masses).collect::<Result<_>>()?;
+        let masses: Vec<_> = discrete.map(Element::masses).collect::<Result<_>>()?;
+        // Each combination takes a run. In an interpreter, finding that out by trying takes seconds.
+        let choices =
+            |masses: &Vec<f64>| masses.iter().filter(|&&p| p >= NEGLIGIBLE).count() as f64;
+        if masses.iter().map(choices).product::<f64>() > self.max_runs as f64 {
+            return Err(self.too_many());
+        }
         let value = draw.value().clone();
         self.element(
             &mut Open { controls: &controls, draw: &draw, elements, masses, value },

@@ -55,6 +55,8 @@ pub struct Study<'a> {
     params: Params,
     reference: Option<Params>,
     range: Range<u64>,
+    /// The replicates to run here, if not all.
+    part: Option<Range<u64>>,
     seed: u64,
     node_limit: usize,
     enumerates: bool,
@@ -70,6 +72,7 @@ impl<'a> Study<'a> {
             params: Params::new(),
             reference: None,
             range: 0..100_000,
+            part: None,
             seed: 0,
             node_limit: crate::exact::NODE_LIMIT,
             enumerates: true,
@@ -117,6 +120,18 @@ impl<'a> Study<'a> {
         Self { range, ..self }
     }
 
+    /// Runs only this part of its replicates, as one task of many. The parts, [merged](Comparison::merge)
+    /// in order, give the whole study. What needs finding only once, the true gradient and the exact
+    /// moments, is left to the part that starts where the study does.
+    #[must_use]
+    pub fn part(self, part: Range<u64>) -> Self {
+        Self { part: Some(part), ..self }
+    }
+
+    fn own_range(&self) -> Range<u64> {
+        self.part.clone().unwrap_or(self.range.clone())
+    }
+
     /// Sets the seed of the noise.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
@@ -151,7 +166,7 @@ impl<'a> Study<'a> {
         let point = run::point(self, None, "")?;
         Ok(Comparison {
             seed: self.seed,
-            ranges: vec![self.range.clone()],
+            ranges: vec![self.own_range()],
             sweep: None,
             points: vec![point],
         })
@@ -181,7 +196,7 @@ impl<'a> Study<'a> {
         let (mut points, mut common) = (Vec::new(), None);
         for x in values {
             let study = study(x);
-            let own = (study.seed, study.range.clone(), study.variants.len());
+            let own = (study.seed, study.own_range(), study.variants.len());
             let first = common.get_or_insert_with(|| own.clone());
             if !x.is_finite() {
                 return Err(misuse(format!("a sweep at {name} = {x}; expected a finite number")));

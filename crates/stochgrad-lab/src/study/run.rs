@@ -12,7 +12,9 @@ use stochgrad::{Controls, Error, Params, Result, Tape, Tensor};
 
 use super::json::Reals;
 use super::moments::Tally;
-use super::record::{Exactness, Measured, Outcome, Param, Point, Row, Site, by_entry, entry_name};
+use super::record::{
+    ByEntry, Exactness, Measured, Outcome, Param, Point, Reference, Row, Site, by_entry, entry_name,
+};
 use super::split::{Groups, Split};
 use super::{Study, listed, misuse, reference};
 use crate::Diagram;
@@ -32,11 +34,11 @@ const MOST_SITES: usize = 30;
 
 #[track_caller]
 pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Point> {
-    if study.range.is_empty() {
-        return Err(misuse(format!(
-            "a study of the replicates {:?}; expected at least one",
-            study.range
-        )));
+    let (own, whole) = (study.own_range(), &study.range);
+    if own.is_empty() {
+        return Err(misuse(format!("a study of the replicates {own:?}; expected at least one")));
+    } else if own.start < whole.start || own.end > whole.end {
+        return Err(misuse(format!("the part {own:?}; expected one within {whole:?}")));
     }
     let last_failure = AtomicU64::new(0);
     let model = |t: &Tape| {
@@ -58,6 +60,7 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
     let mut pilot = Pilot::default();
     (0..PILOT).try_for_each(|replicate| pilot.look(&plain, replicate))?;
     let fingerprint = pilot.costs / PILOT as f64;
+    let common = pilot.params.clone();
     let mut labels = BTreeSet::new();
     for (label, controls) in variants {
         if !labels.insert(label) {
@@ -68,13 +71,17 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         pilot.expect_names(&with(label, controls), study.reference.as_ref())?;
     }
 
+    // The first part knows nothing of a parameter that only a rare branch declares.
+    let is_leader = |survey: &Survey| {
+        own.start == whole.start || survey.params.iter().any(|(name, _)| !common.contains(name))
+    };
     let (groups, mut all) = (Groups::new(&pilot.sites), Survey::default());
     let (mut rows, mut diagram) = (Vec::new(), None);
     for (label, controls) in variants {
         let mut survey = Survey { params: all.params.clone(), ..Survey::default() };
         let variant = with(label, controls);
         let measured = expect_same_question(&plain, &variant)
-            .and_then(|()| measure(study, &variant, &groups, &mut survey));
+            .and_then(|()| measure(study, &variant, &groups, &mut survey, &is_leader));
         let outcome = match measured {
             Err(error) if has_users_cause(&error) => return Err(error),
             Err(error) => {
@@ -91,7 +98,10 @@ pub(super) fn point(study: &Study<'_>, x: Option<f64>, title: &str) -> Result<Po
         all.merge(survey);
         rows.push(row);
     }
-    let reference = reference::gradient(study, &model, &all)?;
+    let reference = match is_leader(&all) {
+        true => reference::gradient(study, &model, &all)?,
+        false => Reference { method: "left to the first part".into(), gradient: ByEntry::new() },
+    };
     study.runner.expect_wanted()?;
     let param = |(name, value): (&str, &Tensor)| {
         (name.to_owned(), Param { shape: value.shape().to_vec(), value: Reals(value.to_vec()) })
@@ -180,10 +190,11 @@ fn measure(
     variant: &Replicates<'_>,
     groups: &Groups,
     survey: &mut Survey,
+    is_leader: &dyn Fn(&Survey) -> bool,
 ) -> Result<Measured> {
     let sites = sites(&variant.run(0)?)?;
-    let tally = variant.gradients(study.range.clone(), survey, Tally::new)?;
-    let exact = match (study.enumerates, survey.remembers) {
+    let tally = variant.gradients(study.own_range(), survey, Tally::new)?;
+    let exact = match (study.enumerates && is_leader(survey), survey.remembers) {
         (false, _) => Exactness::Unknown(None),
         (_, true) => {
             Exactness::Unknown(Some("a moving average depends on earlier replicates".into()))
@@ -254,7 +265,7 @@ fn details(
         (0..value.len()).map(move |index| entry_name(name, value.shape(), index))
     });
     let entries: Vec<String> = entries.take(KEPT_ENTRIES).collect();
-    let range = study.range.start..study.range.end.min(DETAILED);
+    let range = study.own_range().start..study.own_range().end.min(DETAILED);
     variant.tapes(range, survey.remembers, Details::default, |details, tape| {
         details.split.merge(Split::of(tape, groups, &survey.params)?);
         if tape.replicate() < KEPT {

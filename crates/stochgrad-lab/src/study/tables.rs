@@ -89,7 +89,8 @@ impl Comparison {
         self.full_table().save_csv(path)
     }
 
-    fn full_table(&self) -> Table {
+    /// The table behind [`to_csv`](Self::to_csv).
+    pub fn full_table(&self) -> Table {
         let figures = ["mean", "bias", "variance", "snr", "seconds", "variance_times_seconds"];
         let errors = figures.map(|figure| format!("{figure}_se"));
         let mut columns = vec!["estimator", "entry"];

@@ -22,7 +22,9 @@ impl Core {
             recording.expect_masked(recording.value(node).numbers())?;
         }
         if self.scope().author != Author::Model && !is_constant(recording, node) {
-            recording.model.rule_reads.push(Read { node, line: Location::caller().into() });
+            // A host's rule has no Rust line of its own.
+            let line = if line.is_foreign() { line } else { Location::caller().into() };
+            recording.model.rule_reads.push(Read { node, line });
         }
         if matches!(recording.phase, Phase::Open) {
             let count = recording.model.reads.len();

@@ -278,9 +278,10 @@ impl Recording {
     pub fn checks(&self) -> Vec<(DomainCheck, NodeId)> {
         let mut checks = self.model.checks.clone();
         for site in &self.model.sites {
-            let Some((form, line)) = site.scalar else { continue };
+            let Some((form, made)) = site.scalar else { continue };
+            let line = if site.line.is_foreign() { site.line } else { made.into() };
             for (parameter, &node) in form.parameters.iter().zip(&self.inputs(site.gate)[1..]) {
-                let check = DomainCheck::of(node, site.family.rule.name(), parameter, line.into());
+                let check = DomainCheck::of(node, site.family.rule.name(), parameter, line);
                 checks.extend((self.kind(node) != Kind::Constant).then_some((check, site.start)));
             }
         }

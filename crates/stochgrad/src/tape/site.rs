@@ -8,8 +8,8 @@ use stochgrad_tensor::{Error, ErrorKind, Result};
 
 use super::recording::Phase;
 use super::{
-    Chosen, Core, Distribution, Draw, Family, Gate, GivenBaseline, Operand, PathOrder, PointwiseOp,
-    Recording, SiteRecord, Var,
+    Author, Chosen, Core, Distribution, Draw, Family, Gate, GivenBaseline, Operand, PathOrder,
+    PointwiseOp, Recording, SiteRecord, Var,
 };
 use crate::graph::{
     Flags, Kind, Line, Name, NodeId, Parameter, Shared, SiteId, Smoothness, with_room,
@@ -112,8 +112,8 @@ impl Core {
     ) -> Option<NodeId> {
         let ScalarRequest { name, operands, estimator, locations: [made, drawn] } = request;
         let (recording, scope) = (&mut *self.recording_mut(), self.scope());
-        let is_usual =
-            self.controls.is_empty() && estimator.gate != Gate::Relaxed && scope.line.is_none();
+        let is_model = scope.author == Author::Model && scope.line.is_none_or(Line::is_foreign);
+        let is_usual = self.controls.is_empty() && estimator.gate != Gate::Relaxed && is_model;
         if !is_usual || !matches!(recording.phase, Phase::Open) || !recording.has_room(N + 2) {
             return None;
         }
@@ -134,10 +134,18 @@ impl Core {
             form.parameters[i - 1].allows(x[i]).then_some(())?;
         }
         recording.model.has_extras |= !estimator.is_plain;
-        let (own, line) = (Flags::of(scope.precision), drawn.into());
+        let (own, line) = (Flags::of(scope.precision), scope.line.unwrap_or(drawn.into()));
         for i in 1..N {
             let flags = own | recording.after_reads;
-            let literal = || recording.append(Kind::Constant, &[], x[i], flags, made.into());
+            let literal = || {
+                recording.append(
+                    Kind::Constant,
+                    &[],
+                    x[i],
+                    flags,
+                    scope.line.unwrap_or(made.into()),
+                )
+            };
             inputs[i] = operands[i - 1].as_var().map_or_else(literal, |p| p.id);
         }
         let (name, start) = ((name, occurrence), recording.end());
