@@ -1,0 +1,115 @@
+"""Operators, indexing and NumPy's functions give what NumPy gives."""
+
+import hypothesis.extra.numpy as arrays
+import numpy as np
+import pandas as pd
+import pytest
+import stochgrad as sg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stochgrad import _numpy
+
+X = np.array([[0.9, 0.2, 0.1], [0.2, 0.7, 0.3], [0.1, 0.3, 0.8]])
+Y = np.array([0.25, 0.7, 1.5])
+EXPRESSIONS = """
+x + y; y - x; y * x; 2 / x; x ** 2; x ** y; 2 ** x; -x; +x; abs(-x); x @ y; y @ x; x // 0.25
+-x % 0.37; 0.97 % x
+x < y; y <= x; x > 0.3; 0.3 >= x; x == y; y != x; ~(x > y); (x > 0.1) & (y < 1); (y > 1) | (x > 0.5)
+(x > 0.2) ^ (x > 0.7); np.float32(2) * x; x * [1, 2, 3]; x + True; x[:2].T; x.reshape(-1); x.reshape(1, 9)
+x.sum(); x.sum(0); x.mean(axis=(0, -1)); x.prod(1, keepdims=True); x.max(); x.min(axis=0); sum(x)
+np.sum(x, 1); np.mean(x, keepdims=True); np.prod(x); np.max(x, 0); np.amin(x, axis=1); np.cumsum(x)
+np.argmax(x); np.argmin(x, 0); np.sort(x); np.argsort(x, 0); np.where(x > 0.2, x, y); np.where(y > 1, 0, x)
+np.clip(x, None, 0.5); np.stack([x[0], y], 1); np.concatenate([x, x]); np.reshape(x, (9, 1)); np.ravel(x)
+np.transpose(x[None], (2, 0, -2)); np.squeeze(x[None, :1]); np.expand_dims(x, -1); np.roll(x, 1)
+np.broadcast_to(x, (2, 3, 3)); np.take_along_axis(x, np.array([[2], [0], [1]]), 1); np.roll(x, -1, 0)
+np.tril(x); np.triu(x, 1); np.diag(x); np.diag(x[0]); np.dot(y, x); np.dot(x, 2); np.outer(y, x[0])
+np.linalg.norm(x); np.linalg.cholesky(x); np.linalg.solve(x, y); x + np.zeros_like(x); x[x > 0.25]
+x[(x > 0.25)[0], 1:]; x[np.argmax(x, 1), np.arange(3)]; x[-np.argmax(x[1])]; x[:, np.argsort(x[0])]
+x[[np.argmax(x[1]), 0]]; x[True]; x[[]]
+"""
+
+
+@pytest.mark.parametrize("code", [code.strip() for code in EXPRESSIONS.strip().replace("\n", ";").split(";")])
+def test_an_expression_stays_on_the_tape_and_gives_numpys_value(code):
+    found = eval(code, dict(np=np, x=sg.Tape(0).param("x", X), y=Y))
+    expected = eval(code, dict(np=np, x=X, y=Y))
+    assert isinstance(found, sg.Var) and found.shape == expected.shape
+    np.testing.assert_allclose(found.peek(), expected.astype(float), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in _numpy.UFUNCS if hasattr(np, name)])
+def test_a_ufunc_gives_numpys_value(name):
+    ufunc = getattr(np, name)
+    found = ufunc(*[sg.Tape(0).constant(X), Y][: ufunc.nin])
+    expected = ufunc(*[X, Y][: ufunc.nin])
+    assert np.asarray(found).dtype == expected.dtype
+    np.testing.assert_allclose(found.peek(), expected.astype(float), rtol=1e-12)
+
+
+SHAPE = (3, 4, 2, 3)
+places = st.integers(-2, 1)
+parts = st.one_of(
+    places,
+    st.slices(3),
+    st.sampled_from([None, ..., np.array([True, False, True]), np.eye(3, 4, dtype=bool)]),
+    arrays.arrays(int, st.sampled_from([(2,), (1,), (2, 1)]), elements=places),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+@given(st.lists(parts, max_size=4).map(tuple), st.booleans())
+def test_indexing_is_numpys_and_so_is_its_gradient(key, on_tape):
+    t, numbers = sg.Tape(0), np.arange(72.0).reshape(SHAPE)
+    x = t.param("x", numbers)
+    own = tuple(t.constant(p) if on_tape and getattr(p, "dtype", None) == np.int64 else p for p in key)
+    try:
+        expected = numbers[key]
+    except IndexError:
+        with pytest.raises((sg.Error, ValueError)):
+            x[own]
+        return
+    assert np.array_equal(x[own].peek(), expected)
+    t.cost(x[own])
+    assert np.array_equal(t.backward()["x"].ravel(), np.bincount(expected.ravel().astype(int), minlength=72))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        X.T[::-1, ::2],
+        X.astype(">f8"),
+        X.astype(np.float16),
+        X.astype(np.float32),
+        X > 0.2,
+        np.arange(40, dtype=np.uint8),
+        np.frombuffer(b"\0" + X.tobytes(), offset=1),
+        np.zeros((0, 3)),
+        np.float32(0.5),
+        np.array(3),
+        range(30),
+        pd.Series(Y),
+        pd.DataFrame(X),
+        X.astype(object),
+    ],
+)
+def test_data_go_in_as_they_come(data):
+    assert np.array_equal(sg.Tape(0).constant(data).peek(), np.asarray(data, float))
+
+
+def test_a_masked_element_is_missing():
+    np.testing.assert_equal(sg.Tape(0).constant(np.ma.array([1, 2], mask=[0, 1])).peek(), [1, np.nan])
+
+
+def test_a_series_may_stand_on_the_left():
+    assert np.array_equal((pd.Series(Y) * sg.Tape(0).constant(2)).peek(), 2 * Y)
+
+
+def test_ops_on_plain_numbers_give_arrays():
+    np.testing.assert_allclose(sg.cholesky(X), np.linalg.cholesky(X))
+    np.testing.assert_allclose(sg.Exponential(2).log_prob(Y), np.log(2) - 2 * Y)
+    np.testing.assert_equal(sg.top_k(Y, 0, 2), ([1.5, 0.7], [2, 1]))
+    dist = sg.Dirichlet(Y).iid([5])
+    assert (dist.name, dist.shape, dist.batch_shape, dist.event_rank) == ("Dirichlet", (5, 3), (5,), 1)
+    support = sg.Uniform(1, 2).affine(1, 2).support
+    assert (support.kind, support.low, support.high) == ("interval", 3, 5)
+    assert sg.Normal(1, 2).parameters == (("loc", 1), ("scale", 2))
