@@ -151,6 +151,8 @@ fn counts_step_at_their_masses<T: Float>(tolerance: f64) {
     for q in families {
         println!("{q:?}");
         let most = numbers(q.quantile(t.constant(1.0)))[0];
+        let high = q.support().unwrap().high();
+        assert_eq!(most, high.number().unwrap_or_else(|| numbers(high.var().unwrap())[0]));
         let k: Vec<f64> = (0..=most.min(8.0) as u32).map(f64::from).collect();
         let x = t.constant(k.clone());
         let sums = numbers(q.log_prob(x).exp().cumsum(0));

@@ -175,6 +175,11 @@ impl Search {
             self.nearest[1] = (self.point, miss);
         }
         let [low, high] = self.bracket;
+        // Log-odds that overflow this far out do not mark the end of the mass.
+        if self.goal == f64::INFINITY && low > 2f64.powi(53) {
+            (self.point, self.is_done) = (self.goal, true);
+            return;
+        }
         let is_inside = |x: &f64| low < *x && *x < high;
         let secant =
             Some(self.secant()).filter(|x| has_paid && self.secants_left > 0 && is_inside(x));
