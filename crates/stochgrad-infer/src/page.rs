@@ -14,8 +14,8 @@ impl Posterior<'_> {
         let report = Report::new("A variational fit").paragraph(&self.headline());
         let report = self.warnings().fold(report, Report::warning);
         let report = report.heading("The posterior").table(&table(&self.summaries, 100));
-        let report = self.histograms().iter().fold(report, Report::plot);
-        report.heading("The steps").plot(&self.curve_plot())
+        let report = report.heading("The steps").plot(&self.curve_plot());
+        self.histograms().iter().fold(report.heading("The draws"), Report::plot)
     }
 
     /// The first element of each name, then the second of each, and so on, while there is room.
