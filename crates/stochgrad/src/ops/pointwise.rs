@@ -193,7 +193,6 @@ fn value_kernel<O: Pointwise<N>, F: Float, const N: usize>(out: &mut [F], x: &[&
             // Plain indices under one length need no checks, which would keep a short loop scalar.
             let (len, mut inputs) = (out.len(), [&[][..]; N]);
             (0..N).for_each(|k| inputs[k] = &x[k][..len]);
-            #[expect(clippy::needless_range_loop)]
             for i in 0..len {
                 out[i] = O::value(from_fn(|k| Num(inputs[k][i]))).0;
             }
