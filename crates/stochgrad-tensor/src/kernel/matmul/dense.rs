@@ -11,12 +11,16 @@ use crate::Float;
 /// The rows of a full tile.
 pub(in crate::kernel) const ROWS: usize = 6;
 
-/// Computes a product in tiles that are `W` vectors wide, at most 4.
+/// Computes a product in strips that are `W` vectors wide. `cover` is [`strip`], compiled as a
+/// function of its own: inlined among these loops, the innermost one may lose its registers to them.
 ///
 /// # Safety
 /// The product is valid, `STEP` is at least its step, and the machine has the instructions of `V`.
 #[inline(always)]
-pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(p: Product<V::T>) {
+pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(
+    p: Product<V::T>,
+    cover: unsafe fn(&Product<V::T>, [&mut Prefetcher; 2]),
+) {
     let mut room = Panel::<V, W, STEP>::EMPTY;
     let (panel, width) = (room.rows().cast::<V::T>(), W * V::LEN);
     let (strips, tiles_a_strip) = (p.columns.div_ceil(width), p.rows.div_ceil(ROWS));
@@ -35,13 +39,30 @@ pub(super) unsafe fn multiply<V: Lanes, const W: usize, const STEP: usize>(p: Pr
             // rows of `width`, which `pack` fills as far as the strip reads.
             unsafe {
                 pack::<V, W>(p.b.from(k, j), depth, columns, panel);
-                match columns.div_ceil(V::LEN) {
-                    1 => tiles::<V, 1>(strip, ahead),
-                    2 if W > 2 => tiles::<V, 2>(strip, ahead),
-                    3 if W > 3 => tiles::<V, 3>(strip, ahead),
-                    _ => tiles::<V, W>(strip, ahead),
-                }
+                cover(&strip, ahead);
             }
+        }
+    }
+}
+
+/// Computes a strip that is at most `W` vectors wide, where `W` is at most 4.
+///
+/// # Safety
+/// The product is valid, `b` is a packed panel, and the machine has the instructions of `V`.
+#[inline(always)]
+pub(super) unsafe fn strip<V: Lanes, const W: usize>(
+    p: &Product<V::T>,
+    ahead: [&mut Prefetcher; 2],
+) {
+    // The compiler is told the strides of a panel.
+    let p = Product { b: Matrix { down: W * V::LEN, across: 1, ..p.b }, ..*p };
+    // SAFETY: the columns end in the last vector of each tile.
+    unsafe {
+        match p.columns.div_ceil(V::LEN) {
+            1 => tiles::<V, 1>(p, ahead),
+            2 if W > 2 => tiles::<V, 2>(p, ahead),
+            3 if W > 3 => tiles::<V, 3>(p, ahead),
+            _ => tiles::<V, W>(p, ahead),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::lanes::Lanes;
 use super::listed::{self, Listed};
+use super::prefetch::Prefetcher;
 use super::product::{self, MOST_STEP, Product};
 use super::{dense, sparse};
 use crate::Float;
@@ -33,8 +34,15 @@ macro_rules! kernels {
         };
         $(#[target_feature(enable = $features)])?
         unsafe fn dense(product: Product<T>) {
+            // `inline(never)` does not hold for a function with target features that is passed on.
+            let strip = std::hint::black_box(strip as unsafe fn(&Product<T>, [&mut Prefetcher; 2]));
             // SAFETY: the caller vouches for the product and the instructions.
-            unsafe { dense::multiply::<$vector, $w, STEP>(product) }
+            unsafe { dense::multiply::<$vector, $w, STEP>(product, strip) }
+        }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn strip(product: &Product<T>, ahead: [&mut Prefetcher; 2]) {
+            // SAFETY: likewise.
+            unsafe { dense::strip::<$vector, $w>(product, ahead) }
         }
         $(#[target_feature(enable = $features)])?
         unsafe fn sparse(product: Product<T>, transposed: bool) {

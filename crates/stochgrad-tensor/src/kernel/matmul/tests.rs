@@ -111,7 +111,9 @@ fn every_kernel_of_this_machine_is_exact_and_stays_in_bounds() {
 #[test]
 fn the_tiles_of_other_machines_are_exact_and_stay_in_bounds() {
     fn check_all<V: Lanes, const W: usize, const STEP: usize>() {
-        check_kernels(dense::multiply::<V, W, STEP>, sparse::multiply::<V, STEP>, STEP);
+        // SAFETY: `check_kernels` gives valid products, and arrays need no instructions of their own.
+        let dense = |p| unsafe { dense::multiply::<V, W, STEP>(p, dense::strip::<V, W>) };
+        check_kernels(dense, sparse::multiply::<V, STEP>, STEP);
     }
     // AVX-512, NEON, and a machine with neither.
     check_all::<[f32; 16], 4, 128>();
