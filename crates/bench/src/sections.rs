@@ -71,6 +71,9 @@ impl Bench {
 
     /// A table of our forms against the release and the peers.
     fn against_rivals(&mut self, title: &str, cases: &[Case], turns: usize) -> Fallible<()> {
+        if cases.is_empty() {
+            return Ok(());
+        }
         let mut groups = Vec::<Vec<_>>::new();
         for &case in cases {
             for &threads in &self.options.threads {
