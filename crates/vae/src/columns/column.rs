@@ -120,7 +120,10 @@ fn judge(sorted: &[f64], is_text: bool) -> Kind {
             link.fit(&others) - Link::Identity.fit(&others)
         }
     };
-    if distinct == 2 && is_closed {
+    // A few ones among many zeros may be the tail of a count, whose next value is 2.
+    let is_rare = |run: &[f64]| run.len() < 10.min(sorted.len() / 100);
+    let may_count = !is_text && runs(sorted).any(is_rare) && is_poisson(sorted);
+    if distinct == 2 && is_closed && !may_count {
         Kind::Binary
     } else if !is_text && is_poisson(sorted) {
         Kind::Count

@@ -13,7 +13,7 @@ use crate::source::pair;
 use crate::{Model, Result, Trainer};
 
 /// The noise at which a Normal over pixels from 0 to 1 starts. From 1, it would hide the image.
-const PIXEL_NOISE: f32 = 0.1;
+const PIXEL_NOISE: f32 = 0.2;
 /// The most values that a convolution may give in one step.
 const MOST_FEATURES: usize = 1 << 27;
 
@@ -57,8 +57,8 @@ pub struct Settings {
     /// their values]
     #[arg(long, help_heading = "Model")]
     likelihood: Option<Likelihood>,
-    /// Start the decoder's last bias at the data's mean, as is done for counts, for a table by column
-    /// and for images that suit a Normal
+    /// Start the decoder's last bias at the data's mean, as is done for counts, for a table by column,
+    /// for conv and for images that suit a Normal
     #[arg(long, help_heading = "Model")]
     bias_from_data: bool,
 
@@ -84,10 +84,10 @@ pub struct Settings {
     #[arg(long, help_heading = "Objective", value_name = "X", value_parser = positive)]
     temperature: Option<f64>,
 
-    /// Rows in a step [default: 128 for images, and 64 or 256 for a table]
+    /// Rows in a step [default: 128 for images, and about 64 or 256 for a table]
     #[arg(long, help_heading = "Training", value_name = "N", value_parser = count)]
     batch: Option<usize>,
-    /// Adam's learning rate [default: 0.001 for images, and 0.002 or 0.005 for a table]
+    /// Adam's learning rate [default: 0.001 for images, 0.002 for conv, and up to 0.005 for a table]
     #[arg(long, help_heading = "Training", value_name = "X", value_parser = positive)]
     rate: Option<f64>,
     /// Lower the rate in stages: stage i, from 0, lasts 3^i epochs at the rate times 10^(-i/7)
@@ -136,7 +136,12 @@ impl Settings {
         let columns = (likelihood == Likelihood::ByColumn).then(|| Columns::fit(data));
         let columns = columns.transpose().map_err(with_flags)?;
         let width = columns.as_ref().map_or(train.columns(), Columns::width);
-        let defaults = Defaults::suiting(train, width, self.architecture == Layers::Conv);
+        let defaults = Defaults::suiting(
+            train,
+            width,
+            self.hidden.as_deref(),
+            self.architecture == Layers::Conv,
+        );
 
         let latent = self.latent(self.latent.unwrap_or(defaults.latent))?;
         let (hidden, activation) =
@@ -166,7 +171,7 @@ impl Settings {
         }
         let needs_bias =
             has_pixel_noise || matches!(likelihood, Likelihood::Poisson | Likelihood::ByColumn);
-        if self.bias_from_data || needs_bias {
+        if self.bias_from_data || needs_bias || self.architecture == Layers::Conv {
             model.set_bias_from_data(&bias, train)?;
         }
         Ok((model, defaults))

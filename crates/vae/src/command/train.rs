@@ -153,15 +153,19 @@ impl Train {
     }
 }
 
-/// Whether the test ELBO, averaged over a few epochs, has fallen clearly below its best.
+/// Whether the test ELBO, averaged over a few epochs, is clearly below what it was when the training
+/// ELBO was lower. If both have fallen, the run has only stumbled.
 fn overfits(trainer: &Trainer) -> bool {
     const LEAST_STEPS: u64 = 400;
     const WINDOW: usize = 15;
     const NATS: f64 = 0.5;
-    let mean = |epochs: &[Epoch]| epochs.iter().map(|e| e.test_elbo).sum::<f64>() / WINDOW as f64;
-    let mut means = trainer.history().windows(WINDOW).map(mean);
-    let last = means.next_back().filter(|_| trainer.steps() >= LEAST_STEPS);
-    last.is_some_and(|last| means.any(|earlier| earlier > last + NATS))
+    let means = |epochs: &[Epoch]| {
+        let mean = |of: fn(&Epoch) -> f64| epochs.iter().map(of).sum::<f64>() / WINDOW as f64;
+        [mean(|epoch| epoch.train_elbo), mean(|epoch| epoch.test_elbo)]
+    };
+    let mut windows = trainer.history().windows(WINDOW).map(means);
+    let last = windows.next_back().filter(|_| trainer.steps() >= LEAST_STEPS);
+    last.is_some_and(|[train, test]| windows.any(|then| then[0] < train && then[1] > test + NATS))
 }
 
 /// One epoch under a progress bar, or `None` after Ctrl-C.
