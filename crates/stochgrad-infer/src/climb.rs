@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use stochgrad::Line;
 use stochgrad::extend::*;
 use stochgrad_lab::Progress;
 
@@ -23,11 +24,23 @@ pub(crate) struct Climb {
     pub labels: BTreeSet<String>,
     /// Why it has not settled.
     pub unsettled: Option<String>,
+    /// The line for which the guide was scored.
+    pub scored: Option<Line>,
+}
+
+impl Climb {
+    /// The mean ELBO of the steps that judge it.
+    pub fn height(&self) -> f64 {
+        let last = &self.curve[self.curve.len() - self.curve.len().div_ceil(PARTS as usize)..];
+        last.iter().sum::<f64>() / last.len() as f64
+    }
 }
 
 /// Takes Adam's steps, and leaves what they have learned in `elbo`.
 pub(crate) fn climb(elbo: &mut Elbo<'_>, settings: Settings, progress: &Progress) -> Result<Climb> {
     let Settings { steps, particles, rate, seed } = settings;
+    elbo.expect_proper()?;
+    let scored = elbo.choose_route(seed)?.map(|refusal| refusal.line());
     progress.begin("fit", steps);
     let mut replay = Replay::new(Tape::new(seed), &|t| elbo.run(t, Purpose::Estimate).map(drop))?;
     // Gradients shrink by orders of magnitude early on, which a long memory would not follow.
@@ -62,7 +75,7 @@ pub(crate) fn climb(elbo: &mut Elbo<'_>, settings: Settings, progress: &Progress
         }
     }
     elbo.params = replay.params().clone();
-    Ok(Climb { curve, unsettled: pull.complaint(elbo), labels: replay.labels })
+    Ok(Climb { curve, unsettled: pull.complaint(elbo), labels: replay.labels, scored })
 }
 
 /// The mean and the spread of each element's gradient, over the last steps.

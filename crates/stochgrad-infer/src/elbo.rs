@@ -53,7 +53,8 @@ impl<'m> Elbo<'m> {
     /// Gives a normal guide the first route that the engine accepts, and says why if that is the score.
     pub fn choose_route(&mut self, seed: u64) -> Result<Option<Error>> {
         let mut refusal = None;
-        for route in [Route::Pathwise, Route::Boundary, Route::Score] {
+        let mirrored = (self.layout.thinning > 1).then_some(Route::Antithetic);
+        for route in mirrored.into_iter().chain([Route::Pathwise, Route::Boundary, Route::Score]) {
             let Family::Gaussian(guide) = &mut self.family else { break };
             guide.route = route;
             let t = Tape::new(seed);

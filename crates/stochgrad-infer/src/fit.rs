@@ -8,7 +8,7 @@ use stochgrad::Line;
 use stochgrad::extend::*;
 use stochgrad_lab::Progress;
 
-use crate::climb::climb;
+use crate::climb::{Climb, climb};
 use crate::elbo::{Elbo, Family};
 use crate::gaussian::Gaussian;
 use crate::guide::{Choice, Guide, Program, Proposed};
@@ -16,12 +16,16 @@ use crate::joint::{Joint, Model, Purpose};
 use crate::latents::{Layout, Source};
 use crate::posterior::Posterior;
 use crate::search::{search, starts};
+use crate::straighten::straightened;
 
 /// The most free values for which the default guide is full-rank, and the most that one may have.
 const FULL_RANK_BY_DEFAULT: usize = 500;
 const FULL_RANK_LIMIT: usize = 4096;
 const MOST_STEPS: u64 = 100_000_000;
 const MOST_PARTICLES: u64 = 1_000_000;
+
+/// A guide, its steps, and the free value in which another mode differs most.
+type Fitted<'m> = (Elbo<'m>, Climb, Option<usize>);
 
 /// Fits a guide to the posterior of a joint model. The same seed gives the same fit.
 #[derive(Clone)]
@@ -121,36 +125,43 @@ impl<'m> Fit<'m> {
     /// Runs the fit, on the calling thread.
     pub fn run(&self) -> Result<Posterior<'m>> {
         self.validate()?;
-        let (Settings { steps, seed, .. }, mut warnings) = (self.settings, Vec::new());
         let progress = self.progress.clone().unwrap_or_else(Progress::on_terminal);
-        let mut elbo = match &self.guide.0 {
-            Choice::Own(program) => self.with_own(program)?,
-            _ => {
-                let mut starts = starts(&*self.model, seed, usize::MAX)?;
-                let is_full_rank = self.is_full_rank(&starts[0])?;
-                let found = search(&*self.model, &starts, seed, steps, &progress)?;
-                warnings.extend(found.rival.map(|free| {
-                    let name = &starts[0].owner(free).name;
-                    format!(
-                        "the posterior has another mode, about as high, with another `{name}`, and the guide \
-                         covers one. If they differ only in labels, order the components"
-                    )
-                }));
-                let guide = Gaussian::new(&found.centre, &found.log_scale, is_full_rank)?;
-                self.elbo(Family::Gaussian(guide), starts.remove(0), found.params)
+        let (elbo, climb, rival) = match &self.guide.0 {
+            Choice::Own(program) => {
+                let mut elbo = self.with_own(program)?;
+                let climb = climb(&mut elbo, self.settings, &progress)?;
+                (elbo, climb, None)
             }
+            _ => self.best_normal(&progress)?,
         };
-        elbo.expect_proper()?;
-        let refusal = elbo.choose_route(seed)?;
-        let climb = climb(&mut elbo, self.settings, &progress)?;
-        Posterior::new(
-            elbo,
-            climb,
-            self.settings,
-            warnings,
-            refusal.map(|error| error.line()),
-            &progress,
-        )
+        Posterior::new(elbo, climb, self.settings, rival, &progress)
+    }
+
+    /// The normal guide on the usual maps, or on straight ones if those are needed and do better.
+    fn best_normal(&self, progress: &Progress) -> Result<Fitted<'m>> {
+        let starts = starts(&*self.model, self.settings.seed, usize::MAX)?;
+        let first = self.normal(&starts, progress)?;
+        let Family::Gaussian(guide) = &first.0.family else { return Ok(first) };
+        let second = straightened(&starts, guide)
+            .and_then(|starts| starts.map(|starts| self.normal(&starts, progress)).transpose());
+        match second {
+            Ok(Some(second)) if second.1.height() > first.1.height() => Ok(second),
+            // The ends of a bent ridge can pass for two modes.
+            Ok(Some((.., rival))) => Ok((first.0, first.1, rival)),
+            // A straight map is flat beyond a bound, where a draw may round onto it.
+            Err(error) if error.kind() != ErrorKind::Domain => Err(error),
+            _ => Ok(first),
+        }
+    }
+
+    fn normal(&self, starts: &[Layout], progress: &Progress) -> Result<Fitted<'m>> {
+        let (Settings { steps, seed, .. }, layout) = (self.settings, &starts[0]);
+        let is_full_rank = self.is_full_rank(layout)?;
+        let found = search(&*self.model, starts, seed, steps, progress)?;
+        let guide = Gaussian::new(&found.centre, &found.log_scale, is_full_rank)?;
+        let mut elbo = self.elbo(Family::Gaussian(guide), layout.clone(), found.params);
+        let climb = climb(&mut elbo, self.settings, progress)?;
+        Ok((elbo, climb, found.rival))
     }
 
     fn elbo(&self, family: Family<'m>, layout: Layout, params: Params) -> Elbo<'m> {

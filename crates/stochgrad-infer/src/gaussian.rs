@@ -18,6 +18,8 @@ pub(crate) const PARAMS: [&str; 3] = [LOC, LOG_SCALE, MIXING];
 /// How the gradient crosses the guide's draw. A fit takes the first that the engine accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
+    /// For a subsample. A mirrored draw on the same rows keeps their noise out of the guide's spread.
+    Antithetic,
     Pathwise,
     Boundary,
     Score,
@@ -74,6 +76,7 @@ impl Gaussian {
             (route, _) => {
                 let q = Normal::new(loc, log_scale.exp());
                 let w = match route {
+                    Route::Antithetic => t.sample_with(SITE, q, Antithetic),
                     Route::Boundary => t.sample_with(SITE, q, Boundary),
                     _ => t.sample_with(SITE, q, Pathwise),
                 };
@@ -105,6 +108,22 @@ impl Gaussian {
             params.get_mut(name).into_iter().for_each(|x| x.as_mut_slice().fill(0.0));
         }
         Ok(())
+    }
+
+    /// Each free value's standard deviation, and what is left of it when all the others are known.
+    pub fn spreads(&self) -> Result<Vec<(f64, f64)>> {
+        if !self.is_full_rank() {
+            return Ok(self.axes.as_slice().iter().map(|&scale| (scale, scale)).collect());
+        }
+        let t = Tape::new(0);
+        let (axes, ones) = (t.constant(&self.axes), t.constant(self.centre.map(|_| 1.0)));
+        let precisions = axes.solve_lower(ones.diag_embed()).square().sum_axis(0).peek()?.to_vec();
+        let variances = axes.square().sum_axis(1).peek()?.to_vec();
+        Ok(variances
+            .iter()
+            .zip(precisions)
+            .map(|(x, precision)| (x.sqrt(), precision.sqrt().recip()))
+            .collect())
     }
 
     /// The first free value whose place or spread has run off towards infinity.

@@ -7,6 +7,7 @@ use stochgrad::extend::*;
 
 use crate::guide::Proposed;
 use crate::joint::{Joint, Prior};
+use crate::straighten::Straight;
 
 /// What a run of the model meets, in order.
 #[derive(Clone, Debug, Default)]
@@ -24,9 +25,12 @@ pub(crate) struct Layout {
 pub(crate) struct Latent {
     pub name: String,
     pub line: Line,
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     /// Its place among the free values.
     pub place: Range<usize>,
+    /// How many finite bounds each of its elements has, if it lies in an interval.
+    pub bounds: usize,
+    pub straight: Option<Straight>,
 }
 
 impl Layout {
@@ -70,9 +74,17 @@ impl<'t> Source<'t> {
         prior: Prior<'t>,
     ) -> Result<Var<'t>> {
         let (count, end) = (m.met.borrow().latents.len(), m.met.borrow().len());
-        let meet = |place| {
-            let latent = Latent { name: name.into(), line: m.line(), shape: shape.into(), place };
-            m.met.borrow_mut().latents.push(latent);
+        let meet = |place, constraint: Constraint<'_>| {
+            let (name, line, shape) = (name.into(), m.line(), shape.into());
+            let bounds = constraint.bounds().into_iter().flatten().count();
+            m.met.borrow_mut().latents.push(Latent {
+                name,
+                line,
+                shape,
+                place,
+                bounds,
+                straight: None,
+            });
         };
         let mapped = || {
             let constraint = constraint(m, name, prior)?;
@@ -102,7 +114,7 @@ impl<'t> Source<'t> {
                 };
                 let free = free.peek()?.map(|u| if u.is_finite() { u } else { 0.0 });
                 m.met.borrow_mut().start.extend(free.as_slice());
-                meet(place);
+                meet(place, constraint);
                 (constraint, m.constant(free))
             }
             Self::Free(all) => {
@@ -117,9 +129,13 @@ impl<'t> Source<'t> {
                     );
                     return Err(m.error(ErrorKind::Usage, message));
                 }
-                meet(place.clone());
+                meet(place.clone(), constraint);
                 let free = if shape.is_empty() { all.at(place.start) } else { all.slice(0, place) };
-                (constraint, free.reshape(&free_shape))
+                let free = free.reshape(&free_shape);
+                let straight = known.and_then(|known| known.straight.as_ref());
+                let straight =
+                    straight.map(|map| map.free(free)).inspect(|&(_, slope)| m.factor(slope));
+                (constraint, straight.map_or(free, |(free, _)| free))
             }
         };
         m.factor(constraint.log_jacobian(free));

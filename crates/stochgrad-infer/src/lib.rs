@@ -31,6 +31,7 @@ mod page;
 mod posterior;
 mod replay;
 mod search;
+mod straighten;
 mod summary;
 mod weights;
 

@@ -4,6 +4,7 @@ use stochgrad::extend::*;
 use stochgrad::{Dist, IntoTensor};
 
 use crate::joint::{Joint, Purpose};
+use crate::summary::element_name;
 
 /// What can be observed: a `Var`, or numbers in any form that `constant` takes. `Form` only tells the
 /// two apart.
@@ -92,7 +93,11 @@ impl Joint<'_> {
             if rows.is_none() {
                 self.expect_all_rows(log_prob)?;
             }
-            Ok(mask.map_or(log_prob, |mask| taken(mask).select(log_prob, 0.0)))
+            let log_prob = mask.map_or(log_prob, |mask| taken(mask).select(log_prob, 0.0));
+            if self.expected.is_none() {
+                self.expect_possible(dist, log_prob)?;
+            }
+            Ok(log_prob)
         });
         match rows {
             Some(rows) => rows.factor(log_prob),
@@ -101,17 +106,29 @@ impl Joint<'_> {
     }
 
     fn expect_no_nan(&self, data: Var<'_>) -> Result<()> {
-        let data = data.peek()?;
-        let Some(place) = data.as_slice().iter().position(|x| x.is_nan()) else { return Ok(()) };
-        let element = crate::summary::element_name("data", data.shape(), place);
+        let Some(element) = first("data", 1.0 - data.equals(data))? else { return Ok(()) };
         let message =
             format!("observe: {element} = NaN; expected a number. Leave it out by `observe_where`");
         Err(self.error(ErrorKind::Domain, message))
     }
 
+    /// A first run has all rows, and the search for a start goes on after an error.
+    fn expect_possible(&self, dist: Dist<'_>, log_prob: Var<'_>) -> Result<()> {
+        let Some(element) = first("data", log_prob.equals(f64::NEG_INFINITY))? else {
+            return Ok(());
+        };
+        let message = format!(
+            "observe: {element} has a density of 0 under {}; expected a value inside its support. If a \
+             latent bounds the support, keep that latent beyond the data, as by `flat` with `Constraint::above`",
+            dist.name()
+        );
+        Err(self.error(ErrorKind::Domain, message))
+    }
+
     /// Catches a subsample that is observed as if it were all the data.
     fn expect_all_rows(&self, log_prob: Var<'_>) -> Result<()> {
-        let (len, observed) = (log_prob.peek()?.len(), &mut self.met.borrow_mut().observed);
+        let (len, observed) =
+            (log_prob.shape()?.iter().product(), &mut self.met.borrow_mut().observed);
         let first = self.expected.filter(|first| first.thinning > 1);
         let whole = first.and_then(|first| first.observed.get(observed.len()));
         observed.push(len);
@@ -139,15 +156,19 @@ fn batch(dist: Dist<'_>, data: Var<'_>) -> Result<Vec<usize>> {
 fn harmless_where_masked<'t>(dist: Dist<'t>, data: Var<'t>, mask: Var<'t>) -> Result<Var<'t>> {
     let mask = mask.require("observe_where", "mask", Domain::Count(1.0));
     let mask = (0..dist.event_rank()).fold(mask, |mask, _| mask.unsqueeze(-1));
+    let (shape, batch) = (data.shape()?, batch(dist, data)?);
     // Any row that is seen is one that the family allows.
-    let (values, seen) = (data.peek()?, mask.peek()?);
-    let width = values.len() / seen.len().max(1);
-    let first =
-        seen.as_slice().iter().position(|&seen| seen == 1.0).filter(|_| dist.event_rank() > 0);
-    let row = first
-        .map_or(vec![0.0; width], |first| values.as_slice()[first * width..][..width].to_vec());
-    let event = &values.shape()[values.shape().len().saturating_sub(dist.event_rank())..];
-    Ok(mask.select(data, data.constant(Tensor::new(event, row)?)))
+    let seen = mask.peek()?.as_slice().iter().position(|&seen| seen == 1.0);
+    let rows = || data.reshape(&[&[batch.iter().product()], &shape[batch.len()..]].concat());
+    let row = seen.filter(|_| dist.event_rank() > 0).map(|seen| rows().at(seen));
+    Ok(mask.select(data, row.unwrap_or_else(|| data.constant(0.0))))
+}
+
+/// The name of the first element at which `mask` is 1.
+fn first(name: &str, mask: Var<'_>) -> Result<Option<String>> {
+    let mask = mask.peek()?;
+    let place = mask.as_slice().iter().position(|&x| x == 1.0);
+    Ok(place.map(|place| element_name(name, mask.shape(), place)))
 }
 
 /// Some rows of the data, which stand for all of them. See [`Joint::subsample`].

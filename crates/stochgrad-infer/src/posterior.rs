@@ -39,28 +39,26 @@ impl<'m> Posterior<'m> {
         objective: Elbo<'m>,
         climb: Climb,
         settings: Settings,
-        mut warnings: Vec<String>,
-        scored: Option<Line>,
+        rival: Option<usize>,
         progress: &Progress,
     ) -> Result<Self> {
         let weights = Weights::of(&log_weights(&objective, settings, progress)?);
         let Weights { elbo, pareto_k, .. } = weights;
-        warnings
-            .extend(climb.unsettled.iter().map(|why| format!("the fit has not settled: {why}")));
-        if !elbo.is_finite() {
+        let mut warnings = Vec::from_iter(rival.map(|free| {
+            let name = &objective.layout.owner(free).name;
+            format!(
+                "the posterior has another mode, about as high, with another `{name}`, and the guide covers \
+                 one. If they differ only in labels, order the components"
+            )
+        }));
+        if let Some(why) = &climb.unsettled {
+            warnings.push(format!("the fit has not settled: {why}"));
+        } else if !elbo.is_finite() {
             warnings
                 .push(format!("the ELBO is {elbo}: the guide has draws that the model rules out"));
         } else if let Some(why) = weights.complaint() {
-            let fix = match &objective.family {
-                Family::Gaussian(guide) if !guide.is_full_rank() => {
-                    "Try a full-rank guide, or write"
-                }
-                _ => "Write",
-            };
-            warnings.push(format!(
-                "the guide misses part of the posterior: {why}. {fix} any hierarchy in its non-centred form, or \
-                 give a guide of another shape"
-            ));
+            let fix = remedy(&objective, settings);
+            warnings.push(format!("the guide misses part of the posterior: {why}. {fix}"));
         }
         warnings.extend(
             climb.labels.iter().map(|label| format!("the gradient may be biased: {label}")),
@@ -76,7 +74,7 @@ impl<'m> Posterior<'m> {
             pareto_k,
             is_settled,
             warnings,
-            scored,
+            scored: climb.scored,
             summaries,
             draws,
         })
@@ -181,6 +179,18 @@ impl<'m> Posterior<'m> {
             "{guide}, after {steps} steps of {particles} particles{scored}: ELBO {elbo:.2}, Pareto k {k:.2}. {verdict}."
         )
     }
+}
+
+/// What to try for a guide that has settled, and is still unlike the posterior.
+fn remedy(objective: &Elbo<'_>, Settings { steps, particles, .. }: Settings) -> String {
+    let len = objective.layout.len() as u64;
+    let wider = match &objective.family {
+        Family::Gaussian(guide) if !guide.is_full_rank() => "a full-rank guide",
+        // The noise that is left in so many correlations adds up.
+        Family::Gaussian(_) if 4 * len * len > steps * particles => "more steps or particles",
+        _ => "a guide of another shape",
+    };
+    format!("Write any hierarchy in its non-centred form, centre any covariate, or try {wider}")
 }
 
 impl fmt::Display for Posterior<'_> {

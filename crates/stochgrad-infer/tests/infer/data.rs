@@ -22,6 +22,32 @@ fn a_subsample_stands_for_all_rows() -> Result<()> {
 }
 
 #[test]
+fn the_noise_of_a_subsample_leaves_the_spread_of_each_rows_latent() -> Result<()> {
+    let y: Vec<f64> = (0..20).map(|i| 2.0 * f64::from(i)).collect();
+    let posterior = Fit::new(|m| {
+        let (z, rows) =
+            (m.latent("z", Normal::new(0.0, 1.0).iid(&[20])), m.subsample("rows", 20, 4));
+        Ok(rows.observe(Normal::new(rows.take(z), 1.0), &y))
+    })
+    .run()?;
+    let is_right = |sd: &f64| (sd / 0.5f64.sqrt() - 1.0).abs() < 0.1;
+    assert!(posterior.sd("z")?.as_slice().iter().all(is_right), "{posterior}");
+    Ok(())
+}
+
+#[test]
+fn a_mask_leaves_out_the_rows_whose_covariate_is_missing() -> Result<()> {
+    let posterior = Fit::new(|m| {
+        let (b, x) = (m.latent("b", Normal::new(0.0, 1.0)), m.constant([f64::NAN, 1.0, 2.0]));
+        m.observe_where(Normal::new(b * x, 1.0), [1.0, 2.0, 5.0], x.equals(x));
+        Ok(m.observe_where(Normal::new(b, 1.0), [f64::NAN; 2], [0.0; 2]))
+    })
+    .run()?;
+    assert_moments(&posterior, "b", &[(2.0, 6f64.sqrt().recip())]);
+    Ok(())
+}
+
+#[test]
 fn a_subsample_that_is_observed_as_all_the_data_is_refused() {
     let y = noise(1, 50);
     let model = |m: &Joint| {

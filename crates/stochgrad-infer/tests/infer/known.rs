@@ -38,6 +38,39 @@ fn a_regression_on_raw_data_has_the_posterior_of_least_squares() -> Result<()> {
     Ok(())
 }
 
+/// The bounds are 9 standard deviations away or more, so the posterior is that of no bounds.
+#[test]
+fn a_bounded_slope_on_raw_years_keeps_its_spread() -> Result<()> {
+    let x: Vec<f64> = (1990..2020).map(f64::from).collect();
+    let y: Vec<f64> = x.iter().map(|x| 0.2 * x - 350.0).collect();
+    let spread: f64 = x.iter().map(|x| (x - 2004.5).powi(2)).sum();
+    for [low, high] in [[0.0, f64::INFINITY], [f64::NEG_INFINITY, 0.4], [0.0, 1.0]] {
+        let posterior = Fit::new(|m| {
+            let a = m.flat("a", Constraint::real(), &[]);
+            let b = m.flat("b", Constraint::interval(low, high), &[]);
+            Ok(m.observe(Normal::new(a + b * m.constant(&x), 1.0), &y))
+        })
+        .run()?;
+        assert_moments(&posterior, "b", &[(0.2, spread.sqrt().recip())]);
+        assert!(posterior.is_trusted(), "{posterior}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_element_of_a_prior_has_the_bounds_that_are_finite() -> Result<()> {
+    let (none, far) = (f64::INFINITY, 50.0);
+    let posterior = Fit::new(|m| {
+        let (low, high) =
+            (m.constant([-none, -far, -none, -far]), m.constant([none, none, far, far]));
+        Ok(_ = m.latent("z", TruncatedNormal::new(1.0, 2.0, low, high)))
+    })
+    .run()?;
+    assert_moments(&posterior, "z", &[(1.0, 2.0); 4]);
+    assert!(posterior.elbo().abs() < 0.02, "{posterior}");
+    Ok(())
+}
+
 #[test]
 fn the_elbo_of_an_exact_guide_is_the_evidence() -> Result<()> {
     let model = |m: &Joint| {
@@ -112,6 +145,7 @@ fn a_model_that_reads_a_latent_is_scored_and_says_so() -> Result<()> {
         let z = m.latent("z", Normal::new(0.0, 1.0).iid(&[2])).value()?.to_vec();
         Ok(m.observe(Normal::new(z[0] + z[1], 1.0), 3.0))
     })
+    .steps(2000)
     .run()?;
     assert_moments(&posterior, "z", &[(1.0, (2.0f64 / 3.0).sqrt()); 2]);
     assert!(posterior.to_string().contains("by the score function"), "{posterior}");

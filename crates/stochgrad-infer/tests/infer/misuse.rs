@@ -13,7 +13,8 @@ fn standard(m: &Joint) -> Result<()> {
 fn each_mistake_names_its_line_and_its_cause() {
     let wide = |m: &Joint| Ok(_ = m.latent("z", Normal::new(0.0, 1.0).iid(&[5000])));
     let unheld = |m: &Joint| standard(m).map(|()| _ = m.flat("loose", Constraint::real(), &[]));
-    let impossible = |m: &Joint| standard(m).map(|()| m.observe(Exponential::new(1.0), -1.0));
+    let impossible =
+        |m: &Joint| standard(m).map(|()| m.observe(Exponential::new(1.0), [2.0, -1.0]));
     for (fit, expected) in [
         (Fit::new(|_| Ok(())), "no unknown"),
         (Fit::new(standard).steps(0), "steps = 0"),
@@ -21,7 +22,7 @@ fn each_mistake_names_its_line_and_its_cause() {
         (Fit::new(standard).rate(f64::NAN), "rate = NaN"),
         (Fit::new(wide).guide(Guide::full_rank()), "5000 free values"),
         (Fit::new(unheld), "`loose` runs off"),
-        (Fit::new(impossible), "inf"),
+        (Fit::new(impossible), "data[1] has a density of 0 under Exponential"),
         (Fit::new(|m| Ok(_ = m.latent("z", Normal::new(0.0, -1.0)))), "scale = -1"),
         (Fit::new(|m| Ok(_ = m.flat("p", Constraint::simplex(), &[]))), "expected a vector"),
         (Fit::new(|m| Ok(_ = m.flat("z", Constraint::real(), &[1 << 40, 1 << 40]))), "elements"),

@@ -33,6 +33,8 @@ enum Set<'t> {
     Above(Operand<'t>),
     Below(Operand<'t>),
     Between(Operand<'t>, Operand<'t>),
+    /// Each element is one of the four above, as its own bounds are finite or not.
+    Mixed(Operand<'t>, Operand<'t>),
     Simplex,
     Ordered,
     PositiveOrdered,
@@ -63,12 +65,13 @@ impl<'t, T> Constraint<'t, T> {
         Self::interval(f64::NEG_INFINITY, high)
     }
 
-    /// Numbers between two bounds: `low + (high - low) sigmoid(u)`. A bound that is one infinite
-    /// constant is no bound.
+    /// Numbers between two bounds: `low + (high - low) sigmoid(u)`. An infinite constant is no
+    /// bound, for all elements or for some.
     pub fn interval(low: impl Into<Operand<'t, T>>, high: impl Into<Operand<'t, T>>) -> Self {
         let (low, high) = (low.into().typed(), high.into().typed());
         Self::of(match (is(low, f64::NEG_INFINITY), is(high, f64::INFINITY)) {
             (true, true) => Set::Real,
+            _ if has_infinite_elements(low) || has_infinite_elements(high) => Set::Mixed(low, high),
             (false, true) => Set::Above(low),
             (true, false) => Set::Below(high),
             (false, false) => Set::Between(low, high),
@@ -88,6 +91,17 @@ impl<'t, T> Constraint<'t, T> {
     /// Vectors that rise from above 0: `cumsum(exp(u))`.
     pub fn positive_ordered() -> Self {
         Self::of(Set::PositiveOrdered)
+    }
+
+    /// The lower and the upper bound of an interval, where all its elements have one.
+    pub fn bounds(&self) -> [Option<Operand<'t, T>>; 2] {
+        let bounds = match self.0 {
+            Set::Above(low) => [Some(low), None],
+            Set::Below(high) => [None, Some(high)],
+            Set::Between(low, high) => [Some(low), Some(high)],
+            _ => [None, None],
+        };
+        bounds.map(|bound| bound.map(Operand::typed))
     }
 
     /// The shape of the free values behind a value of this shape.
@@ -171,6 +185,35 @@ fn is(bound: Operand<'_>, number: f64) -> bool {
     bound.as_literal() == Some(number)
 }
 
+fn is_fixed(bound: Var<'_>) -> bool {
+    !bound.flags().has(Flags::RANDOM | Flags::LIVE)
+}
+
+fn has_infinite_elements(bound: Operand<'_>) -> bool {
+    let tensor = bound.as_var().filter(|&x| bound.as_literal().is_none() && is_fixed(x));
+    tensor.is_some_and(|x| x.stored().numbers().any(f64::is_infinite))
+}
+
+/// For each element of `x`, the `formula` of the set that its own bounds make.
+fn by_element<'t>(
+    x: Var<'t>,
+    bounds: [Operand<'t>; 2],
+    formula: impl Fn(Set<'t>, Var<'t>) -> Var<'t>,
+) -> Var<'t> {
+    let [low, high] = bounds.map(|bound| x.core.own(bound));
+    let is_not = |bound: Var<'t>, end: f64| {
+        if is_fixed(bound) { 1.0 - bound.equals(end) } else { x.core.number(1.0) }
+    };
+    let (has_low, has_high) = (is_not(low, f64::NEG_INFINITY), is_not(high, f64::INFINITY));
+    let (low, high) = (has_low.select(low, 0.0), has_high.select(high, 0.0));
+    let has_both = has_low * has_high;
+    let between = Set::Between(low.into(), has_both.select(high, low + 1.0).into());
+    let [between, above, below, real] =
+        [between, Set::Above(low.into()), Set::Below(high.into()), Set::Real]
+            .map(|set| formula(set, x));
+    has_both.select(between, has_low.select(above, has_high.select(below, real)))
+}
+
 /// The first element of each vector, and the rest.
 fn split(x: Var<'_>) -> (Var<'_>, Var<'_>) {
     (x.slice(-1, ..1), x.slice(-1, 1..))
@@ -186,7 +229,7 @@ impl<'t> Set<'t> {
     fn bounds(self) -> impl Iterator<Item = Var<'t>> {
         let bounds = match self {
             Self::Above(bound) | Self::Below(bound) => [Some(bound), None],
-            Self::Between(low, high) => [Some(low), Some(high)],
+            Self::Between(low, high) | Self::Mixed(low, high) => [Some(low), Some(high)],
             _ => [None, None],
         };
         bounds.into_iter().flatten().filter_map(Operand::as_var)
@@ -197,7 +240,7 @@ impl<'t> Set<'t> {
             Self::Real => "a finite number",
             Self::Above(_) => "a finite number above its bound",
             Self::Below(_) => "a finite number below its bound",
-            Self::Between(..) => "a number strictly between its bounds",
+            Self::Between(..) | Self::Mixed(..) => "a number strictly between its bounds",
             Self::Simplex => "probabilities above 0",
             Self::Ordered => "finite numbers that rise strictly along the last axis",
             Self::PositiveOrdered => "finite numbers that rise strictly from above 0",
@@ -243,6 +286,7 @@ impl<'t> Set<'t> {
             Self::Below(high) => finite(high) - u.exp(),
             Self::Between(low, high) if is(low, 0.0) && is(high, 1.0) => u.sigmoid(),
             Self::Between(low, high) => u.sigmoid().affine(low, width(u, low, high)),
+            Self::Mixed(low, high) => by_element(u, [low, high], Self::constrain),
             Self::Simplex => {
                 let mut one_class = u.dims();
                 one_class.last_mut().into_iter().for_each(|length| *length = 1);
@@ -263,6 +307,7 @@ impl<'t> Set<'t> {
             Self::Above(low) => (x - x.core.own(low)).ln(),
             Self::Below(high) => (x.core.own(high) - x).ln(),
             Self::Between(low, high) => ((x - x.core.own(low)) / width(x, low, high)).logit(),
+            Self::Mixed(low, high) => by_element(x, [low, high], Self::free),
             Self::Simplex => {
                 let (others, last) =
                     split_last(x.require("Constraint", "value", Domain::Simplex).ln());
@@ -281,6 +326,7 @@ impl<'t> Set<'t> {
             Self::Between(low, high) => {
                 u.log_sigmoid() + (-u).log_sigmoid() + width(u, low, high).ln()
             }
+            Self::Mixed(low, high) => by_element(u, [low, high], Self::log_slopes),
             Self::Simplex => self.constrain(u).ln(),
             Self::Ordered => split(u).1,
         }
