@@ -22,6 +22,40 @@ fn a_thinned_count_has_an_unbiased_gradient_in_each_row() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_count_beyond_its_trials_has_no_mass_and_makes_no_nan() -> Result<()> {
+    let models: [Model; 4] = [
+        |t| Binomial::new(t.input("n", 4.0), t.param("p", 0.3)).log_prob(t.constant(5.0)),
+        |t| Binomial::new(t.constant([9.0, 4.0]), t.param("p", 0.3)).log_prob(t.constant(7.0)),
+        |t| {
+            Multinomial::logits(t.input("n", 4.0), t.param("p", [0.0; 3]))
+                .log_prob(t.constant([5.0, 0.0, 1.0]))
+        },
+        |t| {
+            Multinomial::logits(t.input("n", 4.0), t.param("p", [0.0; 3]))
+                .log_prob(t.constant([1.0; 3]))
+        },
+    ];
+    for model in models {
+        let t = Tape::new(0);
+        let log_prob = model(&t);
+        assert_eq!(log_prob.sum().peek()?.item()?, -INF);
+        assert!(!t.dump().contains("NaN"), "{}", t.dump());
+        t.cost(-log_prob);
+        assert!(t.backward()?["p"].as_slice().iter().all(|slope| slope.is_finite()));
+        let error = t.expect_finite().unwrap_err().to_string();
+        assert!(
+            ["latents.rs", "`log_prob`", "= -inf", "mass"].iter().all(|word| error.contains(word)),
+            "{error}"
+        );
+    }
+    // A density's formula may be NaN beyond its support, but that is masked.
+    let t = Tape::new(0);
+    t.cost(-Gamma::new(t.param("a", 2.0), 1.0).log_prob(t.constant([1.0, -1.0])));
+    assert!(t.expect_finite().unwrap_err().message().starts_with("`log_prob`: value[1] = -inf"));
+    Ok(())
+}
+
 type Model = for<'t> fn(&'t Tape) -> Var<'t>;
 
 /// They hang on a coin, so that a plan has lanes to fill, and the checker little to sum over.

@@ -77,14 +77,17 @@ pub(super) fn draw(n: f64, logit: f64, rng: &mut Rng) -> f64 {
 }
 
 pointwise! {
-    /// The log-mass of so many successes and failures in any order, where neither need be whole.
+    /// The log-mass of so many successes and failures in any order, where neither need be whole. A
+    /// negative number of them has no mass.
     pub(super) fn trials_log_prob(wins: Smooth, losses: Smooth, logit: Smooth) as TrialsLogProb {
         const NANOS: f32 = 80.0;
     }
     value = {
         let (a, b) = (wins.get(), losses.get());
         let one_order = wins.times(LogSigmoid::of([logit])) + losses.times(LogSigmoid::of([-logit]));
-        if a == 0.0 || b == 0.0 {
+        if a < 0.0 || b < 0.0 {
+            Num::new(f64::NEG_INFINITY)
+        } else if a == 0.0 || b == 0.0 {
             one_order
         } else {
             let kernel = saddle_point(a, b, logit.get());

@@ -58,21 +58,35 @@ fn expect_finite(core: &Core, line: Line) -> Result<()> {
 
 /// Follows a bad value back to the node that made it from good inputs.
 fn bad_value(recording: &Recording, mut node: NodeId) -> Error {
-    let bad_input = |node: NodeId| {
-        let with = |test: fn(f64) -> bool| {
-            recording.inputs(node).iter().find(|&&input| recording.value(input).numbers().any(test))
-        };
-        with(f64::is_nan).or_else(|| with(f64::is_infinite))
+    let holds = |node, bad: f64| {
+        recording.value(node).numbers().any(|x| x == bad || (x.is_nan() && bad.is_nan()))
     };
-    while let Some(&input) = bad_input(node) {
+    // An input may hold what the node has masked, so one with the node's own fault comes first.
+    let bad_input = |node: NodeId| {
+        let kinds = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+        let own = kinds.into_iter().find(|&bad| holds(node, bad));
+        let with = |bad| recording.inputs(node).iter().find(|&&input| holds(input, bad));
+        own.into_iter().chain(kinds.into_iter().rev()).find_map(with)
+    };
+    let has_no_mass = |node| {
+        recording.model().edges.binary_search(&node).is_ok()
+            && holds(node, f64::NEG_INFINITY)
+            && !holds(node, f64::NAN)
+    };
+    while let Some(&input) = bad_input(node).filter(|_| !has_no_mass(node)) {
         node = input;
     }
     let value = recording.value(node);
     let element =
         element_name("value", &value, value.numbers().position(|x| !x.is_finite()).unwrap_or(0));
-    let message = format!(
-        "{}: {element}, the first that is not finite on the way to a cost; expected a finite number",
-        recording.describe(node)
-    );
+    let message = match has_no_mass(node) {
+        true => format!(
+            "`log_prob`: {element}, on the way to a cost; expected a value to which the distribution gives some mass"
+        ),
+        false => format!(
+            "{}: {element}, the first that is not finite on the way to a cost; expected a finite number",
+            recording.describe(node)
+        ),
+    };
     Error::new(ErrorKind::Domain, message).on_line(recording.line(node))
 }
