@@ -7,6 +7,7 @@ mod careless;
 mod generated;
 mod known;
 mod refusals;
+mod supports;
 
 #[path = "../engine/common.rs"]
 #[allow(dead_code)]

@@ -76,7 +76,7 @@ fn moving_jumps(recording: &Recording, resolution: &Resolution) -> Result<Vec<(N
         (live_sources(recording, is_open), Faults(recording), Vec::new());
     for &(site, end) in &resolution.moving_ends {
         if let Some(source) = sources.of(end) {
-            return Err(faults.source_moves_support(source, site));
+            return Err(faults.source_moves_support(source, site, &resolution.reach, 1));
         }
     }
     for id in NodeId::POISON.until(NodeId(resolution.reach.len() as u32)) {

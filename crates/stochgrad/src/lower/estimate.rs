@@ -60,7 +60,12 @@ fn estimate<'t>(core: &'t Core, cost: NodeId, targets: &[NodeId]) -> Result<Vec<
     for &target in
         targets.iter().filter(|&&target| !matches!(recording.kind(target), Kind::Sample(_)))
     {
-        Faults(&recording).expect_differentiable(target, &resolution.reach(target), 1)?;
+        Faults(&recording).expect_differentiable(
+            target,
+            &resolution.reach(target),
+            &resolution.reach,
+            1,
+        )?;
     }
     let seeded = additions.seeds.iter().filter_map(|seed| seed.site());
     let crossed: Vec<SiteId> =

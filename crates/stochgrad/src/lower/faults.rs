@@ -29,12 +29,19 @@ impl Faults<'_> {
     }
 
     /// Refuses a gradient in `source` if a live path takes it to a read or to a random jump.
+    /// `all` has the reach of each node.
     #[inline]
-    pub fn expect_differentiable(&self, source: NodeId, reach: &Reach, order: usize) -> Result<()> {
+    pub fn expect_differentiable(
+        &self,
+        source: NodeId,
+        reach: &Reach,
+        all: &[Reach],
+        order: usize,
+    ) -> Result<()> {
         match (reach.get(Mark::Read), reach.node(Mark::RandomJump)) {
             (None, None) => Ok(()),
             (Some(read), _) => Err(self.source_is_read(source, read)),
-            (None, Some(jump)) => Err(self.source_moves_jump(source, jump, order)),
+            (None, Some(jump)) => Err(self.source_moves_jump(source, jump, all, order)),
         }
     }
 
@@ -48,12 +55,18 @@ impl Faults<'_> {
         Refusal::Read.error(self.0.model().reads[read as usize].line, message)
     }
 
-    fn source_moves_jump(&self, source: NodeId, jump: NodeId, order: usize) -> Error {
+    fn source_moves_jump(
+        &self,
+        source: NodeId,
+        jump: NodeId,
+        all: &[Reach],
+        order: usize,
+    ) -> Error {
         if (0..self.0.inputs(jump).len()).any(|input| self.0.is_black_box(jump, input)) {
             return self.source_enters_black_box(source, jump);
         }
         match self.0.kind(jump) {
-            Kind::Sample(site) => self.source_moves_support(source, site),
+            Kind::Sample(site) => self.source_moves_support(source, site, all, order),
             _ if self.is_kink(jump) => self.moving_jump(source, jump, format!(
                 "A kink counts as a jump at order {order}. Use a smooth function, such as `softplus` for `relu`, or \
                  stay at the first order"
@@ -81,17 +94,71 @@ impl Faults<'_> {
         ))
     }
 
-    pub fn source_moves_support(&self, source: NodeId, site: SiteId) -> Error {
-        let message = format!(
-            "the support of site `{}` ({}) moves with {}, and its gate is closed. The score function \
-             misses the mass that crosses the edge. Choose `Pathwise`, or `Boundary` if the draw meets a jump, and \
-             keep reads off its path. Or draw from a fixed support: `theta * u` for `u` from `Uniform::new(0.0, 1.0)`, \
-             or `VonMises::wrapped` for an angle",
+    pub fn source_moves_support(
+        &self,
+        source: NodeId,
+        site: SiteId,
+        all: &[Reach],
+        order: usize,
+    ) -> Error {
+        Refusal::MovingJump.error(self.0[site].line, self.moving_support(source, site, all, order))
+    }
+
+    /// Why no score serves a site, and the fixes that are left for it.
+    pub fn moving_support(
+        &self,
+        source: NodeId,
+        site: SiteId,
+        all: &[Reach],
+        order: usize,
+    ) -> String {
+        const SHIFT: &str = "if the parameter only shifts or scales the draw, draw `u` from a fixed support and write \
+                             `theta + u` or `theta * u`";
+        let record = &self.0[site];
+        let reach = all.get(record.gate.index()).unwrap_or(&Reach::NOTHING);
+        let jump = reach.node(Mark::Jump);
+        let fix = if !self.0.flags(record.gate).has(Flags::CONTINUOUS) {
+            "A count has no slope: give the bound as data, or draw it at a site that is scored"
+                .into()
+        } else if record.path == PathOrder::None {
+            format!(
+                "It has no path either. For a mixture, draw the class `k` and the components `x` at two sites, and \
+                 pick last, as in `f(x).pick(-1, k)`. Or, {SHIFT}"
+            )
+        } else if let Some(read) = reach.get(Mark::Read).or(jump.and(reach.get(Mark::Seen))) {
+            format!(
+                "No path can follow its draw into the read at {}. Branch on the tape with `select`, or only print it \
+                 with `peek`, and leave the site to `Auto`",
+                self.0.model().reads[read as usize].line
+            )
+        } else if let Some(jump) = jump {
+            let fix = match order {
+                1 => "Choose `Boundary` for the site",
+                _ => "Stay at the first order, and choose `Boundary` for the site",
+            };
+            format!("Its path runs into {}. {fix}", self.jump(jump))
+        } else if !record.path.serves(order) {
+            format!(
+                "Its path is right only to order 1. Stay at the first order, and choose `Pathwise`. Or, {SHIFT}"
+            )
+        } else if reach.get(Mark::CutCost).is_some() {
+            "Choose `Pathwise`, which honours the `stop_gradient` on its path and is labelled so"
+                .into()
+        } else {
+            format!("Choose `Pathwise` for the site. Or, {SHIFT}")
+        };
+        let family = record.family.name();
+        let angle = if family == "VonMises" {
+            ". Or draw the angle from `VonMises::wrapped`, whose support is fixed"
+        } else {
+            ""
+        };
+        format!(
+            "the support of site `{}` ({family}) moves with {}, so a score would miss the mass that crosses the \
+             edge. {fix}{angle}",
             self.0.model().site_name(site),
-            self.0[site].family.name(),
             self.0.describe(source),
-        );
-        Refusal::MovingJump.error(self.0[site].line, message)
+        )
     }
 
     pub fn no_path_through_root(&self, site: SiteId) -> Error {

@@ -4,13 +4,14 @@
 //! and brings in its `log_prob`, which is checked like a cost. A jump that a parameter moves is left
 //! to the pass for boundaries.
 
-use stochgrad_tensor::Result;
+use stochgrad_tensor::{Error, Result};
 
 use super::faults::Faults;
-use crate::analysis::{false_edges, mark_ends, spread};
+use crate::analysis::{false_edges, live_sources, mark_ends, spread};
 use crate::dist::Instance;
 use crate::graph::{
-    Decision, Edge, Fallbacks, Flags, Lowering, Mark, NodeId, Reach, Reason, Resolution, SiteId,
+    Decision, Edge, Fallbacks, Flags, Lowering, Mark, NodeId, Reach, Reason, Refusal, Resolution,
+    SiteId,
 };
 use crate::tape::{Author, Core, Gate, Inner, PathOrder, Recording, Scope, SiteRecord};
 
@@ -58,10 +59,16 @@ pub(super) fn find_reach(core: &Core, lowering: &mut Lowering) -> Result<()> {
         let Some(site) = recording.node(id).as_gate() else {
             resolution.has_moving_jump |= own.get(Mark::RandomJump).is_some();
             let unmended = if order == 1 { own.without(Mark::RandomJump) } else { own };
-            Faults(&recording).expect_differentiable(id, &unmended, order)?;
+            Faults(&recording).expect_differentiable(id, &unmended, &resolution.reach, order)?;
             continue;
         };
-        let mut decision = decide(&recording, site, &own, order, fallbacks)?;
+        let mut decision = match decide(&recording, site, &own, order, fallbacks) {
+            Ok(decision) => decision,
+            Err(error) => {
+                drop(recording);
+                return Err(for_its_support(core, site, reach, order, error));
+            }
+        };
         through_gate(&recording, reach, site, decision.open);
         // A baseline, or the total cost, makes a score term even where no cost depends on the draw.
         let has_term = recording[site].has_extras() || recording[site].total_credit;
@@ -80,6 +87,27 @@ pub(super) fn find_reach(core: &Core, lowering: &mut Lowering) -> Result<()> {
             });
         }
         resolution.decisions[site.index()] = decision;
+    }
+}
+
+/// The refusals of [`decide`] offer a score. This rewords one for a site whose support a parameter moves.
+#[cold]
+fn for_its_support(
+    core: &Core,
+    site: SiteId,
+    reach: &[Reach],
+    order: usize,
+    error: Error,
+) -> Error {
+    let support = Instance::of_site(core, site).support();
+    let recording = core.recording();
+    let sources = live_sources(&recording, |_| false);
+    let source =
+        [support.low, support.high].into_iter().find_map(|end| sources.of(end.as_var()?.id));
+    match source.zip(Refusal::of(&error)) {
+        Some((source, refusal)) => refusal
+            .error(error.line(), Faults(&recording).moving_support(source, site, reach, order)),
+        None => error,
     }
 }
 

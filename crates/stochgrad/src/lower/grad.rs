@@ -73,7 +73,12 @@ fn gates_of_surrogate(core: &Core, origin: Derived, targets: &[NodeId]) -> Resul
         let is_mended = order == 1 && matches!(recording.kind(target), Kind::Param(_));
         let reach = lowering.resolution.reach(target);
         let reach = if is_mended { reach.without(Mark::RandomJump) } else { reach };
-        Faults(&recording).expect_differentiable(target, &reach, order)?;
+        Faults(&recording).expect_differentiable(
+            target,
+            &reach,
+            &lowering.resolution.reach,
+            order,
+        )?;
     }
     Ok(lowering)
 }
