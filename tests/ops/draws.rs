@@ -28,6 +28,10 @@ fn identity(like: Var<'_>) -> Var<'_> {
     like.constant([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]])
 }
 
+fn triangle(z: Var<'_>) -> Var<'_> {
+    z.tril(-1) + z.diagonal().exp().diag_embed()
+}
+
 /// Of three points, at a random length.
 fn correlations(z: Var<'_>) -> Var<'_> {
     let x = z.constant([0.0, 1.0, 2.5]);
@@ -43,7 +47,33 @@ fn evidence(k: Var<'_>) -> Var<'_> {
 
 #[test]
 fn a_matrix_that_no_draw_can_make_singular_is_pathwise_and_has_no_label() {
-    let sound: [Formula; 13] = [
+    let sound: [Formula; 29] = [
+        |z| (z.matmul_transposed(z) + identity(z)).cholesky().logdet(),
+        |z| (z.matmul_transposed(z) + 0.1 * identity(z)).cholesky().solve(z),
+        |z| ((z.matmul_transposed(z) + identity(z)) / 3.0).cholesky().transpose().solve(z),
+        |z| (z.matmul_transposed(z) + z.at(0).exp().diag_embed()).cholesky().logdet(),
+        |z| {
+            (z.matmul_transposed(z) + z.param("s", &[], |_| 0.3).square() * identity(z))
+                .cholesky()
+                .logdet()
+        },
+        |z| (z.mean().exp() * (identity(z) + 1.0)).cholesky().logdet(),
+        |z| (correlations(z) + identity(z)).unsqueeze(0).cholesky().at(0).logdet(),
+        |z| z.matmul_transposed(z).assume_invertible().cholesky().logdet(),
+        |z| triangle(z).logdet() + triangle(z).solve(z) + triangle(z).transpose().solve(z),
+        |z| {
+            let l = triangle(z);
+            l.matmul_transposed(l).cholesky().logdet()
+        },
+        |z| z.at(0).exp().diag_embed().matmul(triangle(z)).logdet(),
+        |z| (z.at(0).exp().unsqueeze(-1) * triangle(z)).logdet(),
+        |z| (z.triu(1) - identity(z)).solve(z),
+        |z| z.exp().tril(0).logdet() + z.at(0).exp().diag_embed().logdet(),
+        |z| {
+            (z * z.constant([[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [1.0, 1.0, 0.0]]) + identity(z))
+                .logdet()
+        },
+        |z| z.slice(0, ..1).slice(1, ..1).exp().logdet(),
         |z| evidence(z.at(1).at(0).exp() * correlations(z) + z.at(2).exp().diag_embed()),
         |z| evidence(z.at(1).at(0).square() * correlations(z) + 1e-6 * identity(z)),
         |z| {
@@ -54,13 +84,13 @@ fn a_matrix_that_no_draw_can_make_singular_is_pathwise_and_has_no_label() {
         },
         |z| evidence(definite(z)),
         |z| {
-            let l = z.tril(-1) + z.diagonal().exp().diag_embed();
+            let l = triangle(z);
             evidence(l.matmul(l.transpose()))
         },
         |z| {
             MultivariateNormal::covariance(z.at(1), correlations(z) + identity(z)).log_prob(z.at(2))
         },
-        |z| (z.tril(-1) + z.diagonal().exp().diag_embed()).solve_lower(z),
+        |z| triangle(z).solve_lower(z),
         |z| (z * z.constant([[1.0; 3]; 3]).triu(1) + identity(z)).unsqueeze(0).solve_upper(z),
         |z| (z.param("l", &[3, 3], |_| 1.0).tril(0) * z.exp()).solve_lower(z),
         |z| definite(z).cholesky().stack(0, &[identity(z)]).at(0).solve_lower(z),
@@ -84,7 +114,19 @@ fn a_matrix_that_no_draw_can_make_singular_is_pathwise_and_has_no_label() {
 
 #[test]
 fn a_matrix_that_a_draw_may_make_singular_is_labelled() {
-    let unsound: [Formula; 10] = [
+    let unsound: [Formula; 21] = [
+        |z| z.matmul_transposed(z).cholesky().logdet(),
+        |z| z.tril(0).logdet(),
+        |z| z.exp().tril(1).logdet(),
+        |z| (triangle(z) + 1.0).logdet(),
+        |z| triangle(z).exp().solve(z),
+        |z| (triangle(z) + triangle(z).transpose()).logdet(),
+        |z| (triangle(z) + z.slice(0, ..1).slice(1, ..1).exp()).logdet(),
+        |z| z.tril(0).matmul(triangle(z)).logdet(),
+        |z| (z.square().tril(0) + z.constant([1.0, 0.0, 1.0]).diag_embed()).logdet(),
+        // Each has a positive diagonal, and touches a singular matrix.
+        |z| (z.slice(1, ..2).matmul_transposed(z.slice(1, ..2)) + 1.0).cholesky().logdet(),
+        |z| (z.square() * identity(z) + z.constant([[1.0; 3]; 3])).cholesky().solve(z),
         |z| z.solve(identity(z)),
         |z| z.exp().logdet(),
         |z| z.matmul_transposed(z).cholesky().solve_lower(z),
@@ -102,6 +144,16 @@ fn a_matrix_that_a_draw_may_make_singular_is_labelled() {
     // This is `|z|`, whose kink matters from the second order on.
     let size: Formula = |z| z.at(0).square().diag_embed().cholesky();
     assert_eq!([1, 2].map(|order| labels_and_estimator(size, order).0.len()), [0, 1]);
+}
+
+/// `ln det` of the triangle is the sum of the diagonal of `z`.
+#[test]
+fn the_determinant_of_a_random_triangle_has_an_unbiased_gradient() {
+    assert_unbiased(3.0, |t| {
+        Ok(t.cost(
+            triangle(t.sample("z", Normal::new(t.param("m", 0.3), 1.0).iid(&[3, 3]))).logdet(),
+        ))
+    });
 }
 
 #[test]

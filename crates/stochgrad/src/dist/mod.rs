@@ -102,7 +102,7 @@ pub use weibull::Weibull;
 pub use zero_inflated::ZeroInflated;
 
 pub(crate) use instance::Instance;
-pub(crate) use range::range_of;
+pub(crate) use range::{is_gram, range_of};
 pub(crate) use site::own_uniform;
 
 pub(crate) use bernoulli::{BernoulliLogProb, BernoulliScore, Flip};

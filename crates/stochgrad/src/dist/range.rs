@@ -3,11 +3,11 @@
 //! Ranges start from supports and constants, and never from the present value of a parameter or an
 //! input, which a plan may change. They are found on demand, and the tape keeps them.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Instance;
-use crate::graph::{Alias, Domain, End, Interval, Kind, NodeId};
+use crate::graph::{Alias, Domain, End, Flags, Interval, Kind, NodeId};
 use crate::ops::{Mul, Pointwise};
 use crate::tape::{
     Fan, Known, MatrixRole, PointwiseOp, Pole, Range, Recording, Rule, Support, SupportKind, Trend,
@@ -97,7 +97,19 @@ impl Known {
     const NOTHING: Self = Self::between(Interval::ALL);
 
     pub const fn between(interval: Interval) -> Self {
-        Self { interval, is_whole: false, diagonal: interval, is_invertible: false }
+        Self {
+            interval,
+            is_whole: false,
+            diagonal: interval,
+            is_blank: [false; 2],
+            is_constant: false,
+            is_invertible: false,
+        }
+    }
+
+    /// Whether its matrices are triangles with no 0 on the diagonal.
+    pub fn is_full_triangle(self) -> bool {
+        self.is_blank.contains(&true) && !self.diagonal.holds_zero()
     }
 
     /// The same, within the intervals of `other` too.
@@ -146,43 +158,110 @@ pub(crate) fn range_of(
         Some(MatrixRole::Diagonal) => known(recording.inputs(id)[0]).on_diagonal(),
         _ => of_elements(recording, id, &known),
     };
-    let (interval, diagonal) = match *recording.shape(id) {
-        [.., 1, 1] => [of_diagonal(recording, id, 1, role, &known); 2].into(),
-        [.., m, n] if m == n => (all.interval, of_diagonal(recording, id, n, role, &known)),
-        _ => (all.interval, all.interval),
+    let is_pure = |rule: Rule| {
+        matches!(rule, Rule::Pointwise(_))
+            || rule.range() == Range::Copies
+            || rule.facts().settings.is_some()
     };
-    Known { interval, diagonal, is_whole: all.is_whole, is_invertible: false }
+    let is_constant = recording.kind(id) == Kind::Constant
+        || (recording.inputs(id).iter().all(|&input| known(input).is_constant)
+            && !recording.flags(id).has(Flags::CONTINUOUS)
+            && recording.rule(id).is_some_and(is_pure));
+    let (diagonal, is_blank) = match *recording.shape(id) {
+        [.., m, n] if m == n && is_constant => of_constant(recording, id, n),
+        [.., m, n] if m == n => (
+            of_diagonal(recording, id, role, &known),
+            [0, 1].map(|side| n == 1 || is_blank(recording, id, side, role, &known)),
+        ),
+        _ => (all.interval, [false; 2]),
+    };
+    let interval = if recording.shape(id).ends_with(&[1, 1]) { diagonal } else { all.interval };
+    Known {
+        interval,
+        diagonal,
+        is_blank,
+        is_constant,
+        is_whole: all.is_whole,
+        is_invertible: false,
+    }
 }
 
-/// Where the diagonal lies, for a node of matrices with `n` rows and columns.
+/// The `diagonal` of constant matrices with `n` rows and columns, and where each `is_blank`.
+fn of_constant(recording: &Recording, id: NodeId, n: usize) -> (Interval, [bool; 2]) {
+    let value = recording.value(id);
+    let (rows, at) = (0..value.len() / n.max(1), |row, column| value.get(row * n + column));
+    let is_blank = |columns: &dyn Fn(usize) -> std::ops::Range<usize>| {
+        rows.clone().all(|row| columns(row % n).all(|column| at(row, column) == 0.0))
+    };
+    let diagonal = Known::of_numbers(rows.clone().map(|row| at(row, row % n))).interval;
+    (diagonal, [is_blank(&|i| 0..i), is_blank(&|i| i + 1..n)])
+}
+
+/// The inputs of an op, each with whether the op transposes it if it keeps both its rows and columns apart.
+fn orientations(recording: &Recording, id: NodeId) -> FxHashMap<NodeId, Option<bool>> {
+    let (mut shapes, mut found) = (Vec::new(), FxHashMap::default());
+    let last_two = |node| recording.shape(node).len().checked_sub(2).map(|rows| [rows, rows + 1]);
+    for (position, &input) in
+        recording.inputs(id).iter().enumerate().filter(|_| recording.rule(id).is_some())
+    {
+        let target = recording.axis_targets(id, position, &mut shapes);
+        let own = last_two(input).zip(last_two(id)).and_then(|(from, [rows, columns])| {
+            let to = [target(from[0])?, target(from[1])?];
+            (to == [rows, columns] || to == [columns, rows]).then_some(to[0] == columns)
+        });
+        let all = found.entry(input).or_insert(own);
+        *all = own.filter(|_| *all == own);
+    }
+    found
+}
+
+/// Whether a node of square matrices is 0 on one `side` of the diagonal: 0 for below, and 1 for above.
+fn is_blank(
+    recording: &Recording,
+    id: NodeId,
+    side: usize,
+    role: Option<MatrixRole>,
+    known: &dyn Fn(NodeId) -> Known,
+) -> bool {
+    let (inputs, zero) = (recording.inputs(id), Interval::closed(0.0, 0.0));
+    let has_side = |input, transposed: bool| known(input).is_blank[side ^ usize::from(transposed)];
+    match role {
+        Some(MatrixRole::Factor) => side == 1,
+        Some(MatrixRole::DiagonalFrom(_, is_blank)) if is_blank[side] => true,
+        Some(MatrixRole::Product([a, b])) => has_side(inputs[0], a) && has_side(inputs[1], b),
+        _ if !inputs.iter().any(|&input| known(input).is_blank.contains(&true)) => false,
+        _ => {
+            let kept = orientations(recording, id);
+            let source = |input| match kept.get(&input) {
+                // One number that is broadcast lies on both sides.
+                Some(&Some(transposed))
+                    if has_side(input, transposed) && recording.shape(input).last() != Some(&1) =>
+                {
+                    Known::between(zero)
+                }
+                _ => known(input),
+            };
+            of_elements(recording, id, &source).interval.ends().iter().all(|end| end.at == 0.0)
+        }
+    }
+}
+
+/// Where the diagonal lies, for a node of square matrices.
 fn of_diagonal(
     recording: &Recording,
     id: NodeId,
-    n: usize,
     role: Option<MatrixRole>,
     known: &dyn Fn(NodeId) -> Known,
 ) -> Interval {
-    let (inputs, last_two) =
-        (recording.inputs(id), |node| recording.shape(node).len().checked_sub(2));
-    if recording.kind(id) == Kind::Constant {
-        let value = recording.value(id);
-        let places = (0..value.len() / n.max(1)).map(|row| row * n + row % n);
-        return Known::of_numbers(places.map(|place| value.get(place))).interval;
-    }
+    let (inputs, kept) = (recording.inputs(id), orientations(recording, id));
     // An op that keeps both rows and columns apart makes its diagonal of that of its input.
-    let (mut shapes, mut mixed) = (Vec::new(), FxHashSet::default());
-    for (position, &input) in inputs.iter().enumerate().filter(|_| recording.rule(id).is_some()) {
-        let target = recording.axis_targets(id, position, &mut shapes);
-        let is_kept = |axis| target(axis).is_some() && target(axis) >= last_two(id);
-        if !last_two(input).is_some_and(|rows| is_kept(rows) && is_kept(rows + 1)) {
-            mixed.insert(input);
-        }
-    }
-    let source =
-        |input| if mixed.contains(&input) { known(input) } else { known(input).on_diagonal() };
+    let source = |input| match kept.get(&input) {
+        Some(Some(_)) => known(input).on_diagonal(),
+        _ => known(input),
+    };
     match role {
         Some(MatrixRole::Diagonal) => known(inputs[0]).diagonal,
-        Some(MatrixRole::DiagonalFrom(position)) => source(inputs[position]).interval,
+        Some(MatrixRole::DiagonalFrom(position, _)) => source(inputs[position]).interval,
         // Each run checks that it is positive. But a square or an `abs` can touch 0 and never fail that check.
         Some(MatrixRole::Factor) => match known(inputs[0]).diagonal.low {
             End { at: 0.0, is_open: false } if !known(inputs[0]).is_invertible => {
@@ -196,12 +275,18 @@ fn of_diagonal(
             let low = End { at: least.at * least.at, ..least };
             of_elements(recording, id, known).interval.meet(Interval { low, ..Interval::ALL })
         }
+        Some(MatrixRole::Product(_))
+            if (0..2).any(|side| is_blank(recording, id, side, role, known)) =>
+        {
+            at_corners(Mul::OP, &[0, 1].map(|side| known(inputs[side]).diagonal))
+                .unwrap_or(Interval::ALL)
+        }
         _ => of_elements(recording, id, &source).interval,
     }
 }
 
 /// Whether the product of these `factors` is `A Aᵀ` or `Aᵀ A`, for an `A` that is not empty.
-fn is_gram(recording: &Recording, factors: &[NodeId], transposed: [bool; 2]) -> bool {
+pub(crate) fn is_gram(recording: &Recording, factors: &[NodeId], transposed: [bool; 2]) -> bool {
     let [(a, is_a_transposed), (b, is_b_transposed)] = [0, 1].map(|side| {
         match recording.rule(factors[side]).and_then(|rule| rule.facts().matrix) {
             Some(MatrixRole::Transpose) => (recording.inputs(factors[side])[0], !transposed[side]),
@@ -265,6 +350,10 @@ fn elementwise(op: &PointwiseOp, mut x: SmallVec<[Interval; 3]>) -> Option<Inter
         Trend::Power(_) if is_even(x[1]) => x[0] = x[0].abs(),
         // Wherever a negative base has a power, the exponent is whole, and may be odd.
         Trend::Power(_) if x[0].low.at < 0.0 => return None,
+        // Every positive power of 0 is 0, though the exponent's ends may be 0 and infinity.
+        Trend::Power(_) if x[0].holds_zero() && x[1].high.at > 0.0 => {
+            return at_corners(op, &x).map(|range| range.hull(Interval::closed(0.0, 0.0)));
+        }
         _ => {}
     }
     at_corners(op, &x)
@@ -329,7 +418,10 @@ mod tests {
         |[x, y, _]| x.tril(-1) + y.diagonal().diag_embed(), |[x, ..]| x.slice(0, 1..).pad(0, 0, 1, 7.0),
         |[x, y, _]| x.tril(-1).stack(0, &[y.triu(1)]).sum_axis(0), |[x, ..]| x.tril(-1).roll(1, 1),
         |[x, ..]| x.matmul_transposed(x), |[x, ..]| x.transpose().matmul(x), |[x, ..]| x.matmul(x),
-        |[x, y, _]| x * y.triu(1) + y,
+        |[x, y, _]| x * y.triu(1) + y, |[x, y, _]| x.tril(0).matmul(y.tril(0)), |[x, ..]| x.triu(0).transpose(),
+        |[x, y, _]| x.tril(0).matmul_transposed(y.triu(0)), |[x, y, _]| x.tril(0).matmul_transposed(y.tril(0)),
+        |[x, y, _]| x.tril(0) + y.slice(0, ..1).slice(1, ..1), |[x, ..]| x.tril(1), |[x, ..]| x.triu(-1),
+        |[x, ..]| x * x.constant([[2.0, 0.0, 0.0], [1.0, 3.0, 0.0], [0.0, -1.0, 0.5]]).transpose(),
     ];
 
     /// Each input lies between two of some awkward ends, and is often on one of them.
@@ -349,10 +441,16 @@ mod tests {
                     (0..9).map(|_| from + (to - from) * pick(5) as f64 / 4.0).collect::<Vec<_>>();
                 t.input("x", Tensor::new(&[3, 3], values).unwrap()).within(low, high)
             });
-            for op in [case % OPS.len(), pick(OPS.len())] {
+            for (step, op) in [case % OPS.len(), pick(OPS.len())].into_iter().enumerate() {
                 let y = OPS[op](x);
                 let (range, values) = (y.known().interval, y.peek().unwrap());
                 if y.dims().ends_with(&[3, 3]) {
+                    for (side, is_blank) in
+                        [y.tril(-1), y.triu(1)].into_iter().zip(y.known().is_blank)
+                    {
+                        let is_filled = side.stored().numbers().any(|x| x != 0.0 && x.is_finite());
+                        assert!(!(is_blank && is_filled), "case {case}, op {op}");
+                    }
                     let Interval { low, high } = y.known().diagonal;
                     for value in y.diagonal().stored().numbers().filter(|value| value.is_finite()) {
                         let slack = 1e-12 * value.abs();
@@ -365,8 +463,8 @@ mod tests {
                     assert!(is_inside, "case {case}, op {op}: {value} in {range:?}");
                     // Ordinary inputs give no underflow, so a 0 is a true one.
                     assert!(
-                        value != 0.0 || range.holds_zero() || op != case % OPS.len(),
-                        "case {case}: {range:?}"
+                        value != 0.0 || range.holds_zero() || step > 0,
+                        "case {case}, op {op}: {range:?}"
                     );
                 }
                 if y.dims()[..] != [3, 3]

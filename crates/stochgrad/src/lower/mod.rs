@@ -9,6 +9,7 @@ mod backward;
 mod boundaries;
 mod chosen;
 mod corrections;
+mod definite;
 mod estimate;
 mod faults;
 mod finite;

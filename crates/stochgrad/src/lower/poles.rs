@@ -5,6 +5,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stochgrad_tensor::Result;
 
+use super::definite::doubtful_factors;
 use super::gates::find_reach;
 use crate::analysis::live_sources;
 use crate::dist::range_of;
@@ -62,9 +63,16 @@ pub(super) fn find(core: &Core, lowering: &mut Lowering) -> Result<()> {
         resolution.decisions.get(site.index()).is_some_and(|decision| decision.open)
     });
     let ranges = by_draws_alone(&recording, suspects.iter().map(|suspect| suspect.watched));
-    let mut lines = FxHashSet::default();
+    let is_triangle = |suspect: &&Suspect| {
+        suspect.role == Some(MatrixRole::Inverse) && ranges[&suspect.watched].is_full_triangle()
+    };
+    let triangles = suspects.iter().filter(is_triangle).map(|suspect| suspect.watched);
+    let (doubtful, mut lines) =
+        (doubtful_factors(&recording, &ranges, triangles), FxHashSet::default());
     for suspect @ &Suspect { op, input, watched, role } in &suspects {
-        let is_pole = sources.of(input).is_some() && suspect.may_be_singular(ranges[&watched]);
+        let is_clear = is_triangle(&suspect) && !doubtful.contains(&watched);
+        let is_pole =
+            sources.of(input).is_some() && !is_clear && suspect.may_be_singular(ranges[&watched]);
         if is_pole && resolution.reach(op).matters() && lines.insert(recording.line(op)) {
             lowering.doubts.push((if role.is_some() { Doubt::Singular } else { Doubt::Pole }, op));
         }
@@ -114,7 +122,10 @@ fn by_draws_alone(
         let own = if is_continuous(id) && !recording.inputs(id).is_empty() {
             range_of(recording, id, |input| *ranges.get(&input).unwrap_or(&anything))
         } else {
-            Known { interval: assumed(sure.interval), diagonal: assumed(sure.diagonal), ..sure }
+            // The diagonal of a constant matrix is known exactly.
+            let is_exact = sure.is_constant && matches!(*recording.shape(id), [.., m, n] if m == n);
+            let diagonal = if is_exact { sure.diagonal } else { assumed(sure.diagonal) };
+            Known { interval: assumed(sure.interval), diagonal, ..sure }
         };
         ranges.insert(id, sure.meet(own));
     }

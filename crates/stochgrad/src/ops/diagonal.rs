@@ -81,7 +81,7 @@ impl Op for DiagEmbed {
     }
 
     fn facts(&self) -> Facts {
-        Facts { matrix: Some(MatrixRole::DiagonalFrom(0)), ..Facts::along([self.axis]) }
+        Facts { matrix: Some(MatrixRole::DiagonalFrom(0, [true; 2])), ..Facts::along([self.axis]) }
     }
 }
 
@@ -149,7 +149,11 @@ impl Op for Triangle {
         let drops_diagonal =
             if self.side == Side::Lower { self.offset < 0 } else { self.offset > 0 };
         let settings = [self.axis, self.side as usize, self.offset.cast_unsigned()];
-        let role = MatrixRole::DiagonalFrom(drops_diagonal.into());
+        let is_blank = match self.side {
+            Side::Lower => [false, self.offset <= 0],
+            Side::Upper => [self.offset >= 0, false],
+        };
+        let role = MatrixRole::DiagonalFrom(drops_diagonal.into(), is_blank);
         Facts { matrix: Some(role), ..Facts::along(settings) }
     }
 }

@@ -251,9 +251,10 @@ impl<T> Var<'_, T> {
     /// The `x` for which `self.matmul(x)` is `b`. As in [`matmul`](Self::matmul), leading axes broadcast,
     /// and `b` is a vector if it has one axis. A singular matrix is an error.
     ///
-    /// If a continuous draw moves the matrix, the gradient is labelled, unless you
-    /// [declare](Self::assume_invertible) that it stays invertible. For a positive definite matrix,
-    /// [`cholesky_solve`](Self::cholesky_solve) is quicker and needs no such word.
+    /// If a continuous draw moves the matrix, the gradient is labelled, unless it is a triangle whose
+    /// diagonal is known to stay clear of 0, or you [declare](Self::assume_invertible) that it stays
+    /// invertible. For a positive definite matrix, [`cholesky_solve`](Self::cholesky_solve) is quicker and
+    /// needs no such word.
     #[track_caller]
     pub fn solve(self, b: Self) -> Self {
         solve(self.plain(), Form::Full, b.plain()).typed()

@@ -219,10 +219,11 @@ impl fmt::Display for Label {
             ),
             LabelKind::Singular => write!(
                 f,
-                "a draw may make the matrix of `{name}` singular, where the gradient misses a pole. Take a positive \
-                 definite matrix through `cholesky`, with a positive number on its diagonal; build a triangular one \
-                 as `a.tril(-1) + d.exp().diag_embed()`, for `solve_lower`; or declare with `assume_invertible` that \
-                 it stays clear"
+                "a draw may make the matrix of `{name}` singular, where the gradient misses a pole. For a \
+                 covariance `k`, add a positive diagonal and take the factor, `l = (k + jitter.diag_embed()).cholesky()`, \
+                 then `l.cholesky_solve(b)` or `2.0 * l.logdet()`. Build a triangle as \
+                 `a.tril(-1) + d.exp().diag_embed()`. Or declare with `assume_invertible`, on the matrix that `{name}` \
+                 takes, that it stays clear"
             ),
             LabelKind::Edge => write!(
                 f,

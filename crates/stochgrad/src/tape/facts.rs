@@ -102,6 +102,10 @@ pub(crate) struct Known {
     pub is_whole: bool,
     /// Where the elements `[.., i, i]` lie, if it holds square matrices. Otherwise all its `interval`.
     pub diagonal: Interval,
+    /// Whether its matrices are square and 0 below the diagonal, and whether they are so above it.
+    pub is_blank: [bool; 2],
+    /// It is made of constants alone, so its present value is its only one.
+    pub is_constant: bool,
     /// The user has declared that no draw makes its matrices singular.
     pub is_invertible: bool,
 }
@@ -165,8 +169,8 @@ pub(crate) enum Fan {
 pub(crate) enum MatrixRole {
     /// It copies the diagonal of its input.
     Diagonal,
-    /// Its diagonal is copied from this input alone.
-    DiagonalFrom(usize),
+    /// Its diagonal is copied from this input alone. The flags say whether it puts 0 below that, and above.
+    DiagonalFrom(usize, [bool; 2]),
     /// It swaps the rows and the columns of its input.
     Transpose,
     /// It multiplies its two inputs, which the flags transpose.
