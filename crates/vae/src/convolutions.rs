@@ -40,6 +40,7 @@ impl Convolutions {
             let problem = "the data is a table; expected images, for convolutions";
             return Err(crate::Error::Argument(problem.into()));
         };
+        expect(height.min(width) > 1, "an image's side", 1, "at least 2, for convolutions")?;
         let (layers, most) = (channels.len(), height.min(width).ilog2() as usize);
         let fewer = format!("1 to {most}, since each halves images of {height} × {width}");
         expect((1..=most).contains(&layers), "the number of convolutions", layers, &fewer)?;

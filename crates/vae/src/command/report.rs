@@ -68,7 +68,9 @@ pub fn introduce(trainer: &Trainer, data: &Dataset, sentences: &[String]) {
             0 => String::new(),
             more => format!("{} will list the other {more}. ", folder::COLUMNS),
         };
-        say(&format!("\n{table}{rest}--column NAME=KIND corrects a kind, or keeps a column.\n"));
+        say(&format!(
+            "\n{table}{rest}--column NAME=KIND corrects a kind, or keeps a column. A category is then read exactly as written.\n"
+        ));
     }
     warnings(trainer.model(), data).iter().chain(sentences).for_each(|line| say(line));
 }

@@ -1,11 +1,11 @@
 //! The names in a column of text, and the numbers that stand for them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use unicode_normalization::UnicodeNormalization;
 
 use super::Parsed;
-use super::cell::{exact, is_absent, quoted, undo_defuse};
+use super::cell::{exact, is_absent, is_code, quoted, undo_defuse};
 
 const MOST: usize = 10_000;
 /// In shorter names, such as the genotypes `AA` and `Aa`, letter case means something.
@@ -19,6 +19,8 @@ pub struct Categories {
     /// Each spelling's place in that.
     places: HashMap<String, [usize; 2]>,
     by_loose_spelling: HashMap<String, usize>,
+    /// The words that were taken as missing.
+    absent: BTreeSet<String>,
     mode: Mode,
 }
 
@@ -33,7 +35,7 @@ enum Mode {
 }
 
 impl Categories {
-    /// Keeps every spelling apart.
+    /// Keeps every spelling apart, and takes only an empty cell as missing.
     pub fn exact() -> Self {
         Self { mode: Mode::Exact, ..Self::default() }
     }
@@ -45,6 +47,7 @@ impl Categories {
             spellings: names.iter().map(|name| vec![(name.clone(), usize::MAX / 2)]).collect(),
             places: names.iter().cloned().zip((0..).map(|index| [index, 0])).collect(),
             by_loose_spelling: names.iter().map(|name| loose(name)).zip(0..).collect(),
+            absent: BTreeSet::new(),
             mode: Mode::Later,
         }
     }
@@ -52,11 +55,13 @@ impl Categories {
     /// The cell's index, or NaN if it is missing.
     pub fn index(&mut self, cell: &str) -> Parsed<f64> {
         let name = undo_defuse(cell);
-        if is_absent(name) {
-            return Ok(f64::NAN);
-        }
         let [index, place] = match self.places.get(name) {
             Some(&found) => found,
+            None if name.is_empty() => return Ok(f64::NAN),
+            None if self.mode != Mode::Exact && is_absent(name) => {
+                self.absent.insert(name.into());
+                return Ok(f64::NAN);
+            }
             None => self.add(name)?,
         };
         self.spellings[index][place].1 += 1;
@@ -79,10 +84,11 @@ impl Categories {
         Ok(place)
     }
 
-    /// The commonest spelling of each category, and in words the first few that were taken for those.
+    /// The commonest spelling of each category, and in words the first few cells that were not taken as written.
     pub fn finish(mut self) -> (Vec<String>, Option<String>) {
         const MOST_SHOWN: usize = 3;
-        let mut merged = Vec::new();
+        let as_missing = |word: &String| format!("{} as missing", quoted(word));
+        let mut merged: Vec<_> = self.absent.iter().map(as_missing).collect();
         for all in &mut self.spellings {
             all.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
             let merge =
@@ -100,8 +106,9 @@ impl Categories {
 
 /// One spelling for `True`, `TRUE` and `1.0`, and one for `Male`, `male` and `Male.`.
 fn loose(name: &str) -> String {
-    // Numbers with more digits than an f64 are codes.
-    match exact(name).filter(|x| x.abs() < 1e15) {
+    let is_code =
+        is_code(name) || name.contains(['e', 'E']) && name.contains(|c: char| c.is_ascii_digit());
+    match exact(name).filter(|_| !is_code) {
         Some(x) => x.to_string(),
         None if name.chars().count() < LEAST_LETTERS => name.nfkc().collect(),
         None => String::from_iter(name.trim_end_matches('.').nfkc()).to_lowercase(),

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 /// What spreadsheets, R, pandas and SQL write where there is no value.
-const ABSENT: [&str; 9] = ["", "na", "<na>", "n/a", "#n/a", "nan", "null", "\\n", "?"];
+const ABSENT: [&str; 13] =
+    ["", "NA", "na", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "?"];
+/// Currencies, and the percent sign.
+pub const SIGNS: [char; 5] = ['$', '€', '£', '¥', '%'];
 /// A spreadsheet runs a cell that starts with one of these.
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
@@ -32,7 +35,7 @@ pub fn is_truth(cell: &str) -> bool {
 
 /// Whether the cell is a number but for a currency, a percent sign, brackets or thousands marks.
 pub fn is_dressed_number(cell: &str) -> bool {
-    let is_dress = |c: char| "$€£¥%,'’()".contains(c) || c.is_whitespace();
+    let is_dress = |c: char| SIGNS.contains(&c) || ",'’()".contains(c) || c.is_whitespace();
     // With a comma after them, points separate thousands.
     let drops_points = cell.rfind(',') > cell.rfind('.');
     let bare: String =
@@ -40,14 +43,29 @@ pub fn is_dressed_number(cell: &str) -> bool {
     bare.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// Whether a cell among categories has no value.
-pub fn is_absent(cell: &str) -> bool {
-    ABSENT.iter().any(|word| cell.eq_ignore_ascii_case(word))
+/// The cell without its currency or percent sign. Of two kinds of mark, the first separates thousands.
+pub fn undress(cell: &str) -> String {
+    let has_both = cell.contains('.') && cell.contains(',');
+    let thousands = cell.chars().find(|&c| has_both && matches!(c, '.' | ','));
+    cell.replace(|c: char| SIGNS.contains(&c) || c.is_whitespace() || Some(c) == thousands, "")
 }
 
-/// Whether a cell among numbers has no value. Two more words say so there, which can name categories.
+/// Whether these digits would not survive as a number: they start with 0 or +, or are too many.
+pub fn is_code(cell: &str) -> bool {
+    let digits = cell.strip_prefix('+').unwrap_or(cell);
+    let is_phone = digits.len() < cell.len() && digits.len() > 8;
+    digits.bytes().all(|digit| digit.is_ascii_digit())
+        && (digits.len() > 1 && digits.starts_with('0') || digits.len() > 15 || is_phone)
+}
+
+/// Whether a cell among categories has no value. Letter case counts, since `Na` and `Nan` are names.
+pub fn is_absent(cell: &str) -> bool {
+    ABSENT.contains(&cell)
+}
+
+/// Whether a cell among numbers has no value. More words say so there, which can name categories.
 pub fn is_missing(cell: &str) -> bool {
-    is_absent(cell) || cell == "-" || cell.eq_ignore_ascii_case("none")
+    ABSENT.iter().chain(&["-", ".", "none"]).any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 pub fn is_text(cell: &str) -> bool {

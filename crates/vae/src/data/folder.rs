@@ -15,13 +15,30 @@ pub fn read(folder: &Path, part: Part, request: &Request) -> Result<Option<Rows>
     {
         return Ok(Some(rows));
     }
-    // Pictures are in two parts if there are subfolders of those names.
-    let halves = ["train", "test"].map(|half| folder.join(half));
-    match (halves.iter().all(|half| half.is_dir()), part) {
-        (true, _) => pngs::read(&halves[usize::from(part == Part::Test)], request),
-        (false, Part::Train) => pngs::read(folder, request),
-        (false, Part::Test) => Ok(None),
+    // Pictures are in two parts if there are subfolders of these names.
+    let mut subfolders = Vec::new();
+    for entry in folder.read_dir().map_err(|cause| Error::io(folder, cause))? {
+        let entry = entry.map_err(|cause| Error::io(folder, cause))?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        subfolders.extend((entry.path().is_dir() && !name.starts_with('.')).then_some(name));
     }
+    subfolders.sort_unstable();
+    let named = |name: &&str| subfolders.iter().find(|found| found.eq_ignore_ascii_case(name));
+    let tests = ["test", "val", "valid", "validation"];
+    let (Some(train), Some(test)) = (named(&"train"), tests.iter().find_map(named)) else {
+        return if part == Part::Train { pngs::read(folder, request) } else { Ok(None) };
+    };
+    let half = if part == Part::Train { train } else { test };
+    let Some(mut rows) = pngs::read(&folder.join(half), request)? else { return Ok(None) };
+    for file in rows.origin.files.iter_mut().flatten() {
+        *file = Path::new(half).join(&file).to_string_lossy().into_owned();
+    }
+    let others =
+        subfolders.iter().filter(|&name| name != train && name != test && part == Part::Train);
+    let note =
+        |name| format!("Skipped the folder {name:?}, as it is neither {train:?} nor {test:?}.");
+    rows.notes.extend(others.map(note));
+    Ok(Some(rows))
 }
 
 fn read_idx(folder: &Path, part: &str, request: &Request) -> Result<Option<Rows>> {

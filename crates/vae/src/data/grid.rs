@@ -9,8 +9,18 @@ use super::table::Hints;
 use super::{Parsed, limits, listed};
 
 /// Words that open a footer, and words that only carry one on, since they are also people's names.
-const SUMMARIES: [&str; 9] =
-    ["total", "totals", "grand total", "sum", "mean", "average", "averages", "avg", "median"];
+const SUMMARIES: [&str; 10] = [
+    "all",
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "mean",
+    "average",
+    "averages",
+    "avg",
+    "median",
+];
 const FURTHER: [&str; 7] = ["min", "max", "count", "n", "sd", "std", "stdev"];
 
 /// A table's rows, all of one width.
@@ -115,8 +125,10 @@ impl<'a> Grid<'a> {
 
     fn is_row(&self, records: &Records) -> bool {
         let Dialect { indent, width, .. } = self.dialect;
-        !records.is_empty()
-            || self.keeps_empty && records.cells().count() >= (indent + width).max(2)
+        // In a table of one column, pandas writes a missing cell as "".
+        let is_spelled_out = records.cells().count() >= (indent + width).max(2)
+            || width == 1 && records.starts_with_quote();
+        !records.is_empty() || self.keeps_empty && is_spelled_out
     }
 
     fn check_quotes(&self, records: &Records) -> Parsed<()> {

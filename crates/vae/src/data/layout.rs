@@ -1,6 +1,6 @@
 //! Which of a file's columns a row keeps, and what they are called.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,9 @@ pub struct Layout {
     /// For each kept column of text, the names that its values 0, 1, 2 and so on stand for.
     #[serde(default)]
     pub categories: BTreeMap<usize, Vec<String>>,
+    /// The kept columns whose numbers have a currency or a percent sign.
+    #[serde(default)]
+    pub signed: BTreeSet<usize>,
 }
 
 /// Where an image's red, green and blue lie among its axes.

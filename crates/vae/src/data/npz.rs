@@ -49,6 +49,10 @@ impl<'a> Archive<'a> {
         if found.len() > 1 {
             found.retain(|(name, _)| name.contains("train"));
         }
+        if found.len() > 1 {
+            // One-hot labels have two axes too.
+            found.retain(|(name, _)| name.starts_with(['x', 'X']) || name.contains("image"));
+        }
         if let [(name, _)] = found[..] {
             return Ok(name.clone());
         }

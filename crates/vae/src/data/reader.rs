@@ -236,8 +236,11 @@ impl Reader {
             read(part, &reader.request)?.map(|rows| reader.checked(rows)).transpose()
         };
         if wanted == Wanted::Test
-            && let Some(test) = read(Part::Test, self)?
+            && let Some(mut test) = read(Part::Test, self)?
         {
+            let note =
+                "Only its test rows are read. For others, name their own file, folder or array.";
+            test.notes.push(note.into());
             return Ok(Some((test, None)));
         }
         let Some(train) = read(Part::Train, self)? else { return Ok(None) };

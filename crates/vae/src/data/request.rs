@@ -96,6 +96,7 @@ impl Request {
             is_deep: false,
             label: label.zip(names).map(|(c, names)| (c, names[c].clone())),
             categories: BTreeMap::new(),
+            signed: self.like.as_ref().map(|like| like.signed.clone()).unwrap_or_default(),
         };
         if let Some([h, w]) = image.filter(|_| !layout.shape_fits()) {
             let colour = if colour.is_some() { " in colour" } else { "" };

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Parsed;
-use super::cell::{exact, is_absent, is_dressed_number, is_missing, is_truth, quoted};
+use super::cell::{
+    SIGNS, exact, is_absent, is_code, is_dressed_number, is_missing, is_truth, quoted,
+};
 use super::grid::Grid;
 
 /// The most categories that a column has unasked.
@@ -24,7 +26,12 @@ struct Tally {
     numbers: usize,
     /// Such as `$5` and `1,000.5`.
     dressed: usize,
+    /// Those of them that have a currency or a percent sign.
+    signed: usize,
     words: usize,
+    /// Numbers such as `00501`, and such as `20240131`.
+    codes: usize,
+    dates: usize,
     has_fractions: bool,
     last: Option<f64>,
     /// How many numbers are one more than the last.
@@ -36,13 +43,28 @@ impl Tally {
         match exact(cell).filter(|_| !is_truth(cell)) {
             Some(x) => {
                 self.numbers += 1;
+                self.codes += usize::from(is_code(cell));
+                self.dates += usize::from(is_date(x));
                 self.has_fractions |= x.fract() != 0.0;
                 self.steps += usize::from(self.last.replace(x) == Some(x - 1.0));
             }
             None if is_missing(cell) => {}
-            None if is_dressed_number(cell) => self.dressed += 1,
+            None if is_dressed_number(cell) => {
+                self.dressed += 1;
+                self.signed += usize::from(cell.contains(SIGNS));
+            }
             None => self.words += 1,
         }
+    }
+
+    /// Whether its figures are no plain quantities, and so are taken as text.
+    fn is_coded(&self) -> bool {
+        let are_dates = self.numbers > 0 && self.dates == self.numbers;
+        self.codes > 0 && !self.has_fractions || are_dates || self.has_signs()
+    }
+
+    fn has_signs(&self) -> bool {
+        self.signed > self.numbers + self.words
     }
 }
 
@@ -55,7 +77,8 @@ impl Survey {
         })?;
         let name = |c: usize| grid.dialect.names().map(|names| names[c].as_str());
         let is_id = |c: usize| !tallies[c].has_fractions && name(c).is_some_and(names_an_id);
-        let counted = (0..tallies.len()).filter(|&c| tallies[c].words > 0 || is_id(c));
+        let counted = (0..tallies.len())
+            .filter(|&c| tallies[c].words > 0 || tallies[c].is_coded() || is_id(c));
         let mut values: BTreeMap<_, HashSet<String>> =
             counted.map(|c| (c, HashSet::new())).collect();
         if !values.is_empty() {
@@ -78,15 +101,22 @@ impl Survey {
             let is_varied = seen.len() > MOST_CATEGORIES.min(((figures + words) / 2).max(2));
             // Stray words among numbers are a fault, which the reading reports.
             let kinds_of_word = seen.iter().filter(|cell| exact(cell).is_none()).count();
-            let are_strays = figures > words && (kinds_of_word <= 2 || figures > 9 * words);
+            let are_figures = figures > words || seen.len() > FEW + kinds_of_word;
+            let are_strays = are_figures && kinds_of_word <= 2 || figures > 9 * words;
             let are_codes = words > 1 && seen.len() <= FEW && !is_varied;
             let are_truths = seen.iter().all(|cell| exact(cell).is_some());
-            let is_text = words > 0 && (!are_strays || are_codes || are_truths && !is_varied);
+            let is_text = tally.is_coded()
+                || words > 0 && (!are_strays || are_codes || are_truths && !is_varied);
             let example = || quoted(seen.iter().min().map_or("", String::as_str));
             let why = if figures + words == 0 {
                 Some("it is empty".into())
-            } else if name(c) == Some("") {
+            } else if name(c).is_some_and(|name| name.is_empty() || name.starts_with("Unnamed: ")) {
                 Some("it has no name".into())
+            } else if tally.has_signs() && (is_varied || seen.len() > FEW) {
+                Some(format!(
+                    "its numbers have a sign, as in {}, which giving it a kind takes off",
+                    example()
+                ))
             } else if is_text && seen.len() > FEW && share_a_unit(&seen) {
                 Some(format!(
                     "its numbers are written with a unit, as in {}; remove that",
@@ -105,6 +135,15 @@ impl Survey {
         }
         Ok(survey)
     }
+}
+
+/// Whether the digits are a year, a month and a day.
+fn is_date(x: f64) -> bool {
+    let [year, month, day] = [x as u64 / 10_000, x as u64 / 100 % 100, x as u64 % 100];
+    (1900..2100).contains(&year)
+        && (1..=12).contains(&month)
+        && (1..=31).contains(&day)
+        && x.fract() == 0.0
 }
 
 /// Such as `39.1 mm` and `40 mm`.

@@ -1,12 +1,14 @@
 //! CSV, TSV and their kin.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::categories::Categories;
-use super::cell::{could_be_thousands, exact, is_missing, number, quoted, undo_defuse};
+use super::cell::{
+    SIGNS, could_be_thousands, exact, is_missing, number, quoted, undo_defuse, undress,
+};
 use super::dialect::Dialect;
 use super::grid::Grid;
 use super::request::{Choice, Request, Shape};
@@ -16,6 +18,8 @@ use super::{Kind, Parsed, limits};
 
 /// The most columns whose faults one message gives.
 const MOST_FAULTS: usize = 20;
+/// The most words that it gives for each, after the first.
+const MOST_WORDS: usize = 5;
 
 /// What the user has said about a table. The rest is judged from the file.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +94,7 @@ fn decode<'a>(bytes: &'a [u8], label: Option<&str>) -> Parsed<std::borrow::Cow<'
     Ok(text)
 }
 
-/// Reads the chosen cells, or reports the first fault of every column that has one.
+/// Reads the chosen cells, or reports the first fault of every column that has one, and its other words.
 fn convert(grid: &Grid, choice: Choice, mut cells: Cells, path: &Path) -> Parsed<Rows> {
     let Choice { kept, label, mut layout, stated, mut notes } = choice;
     let mut values =
@@ -98,14 +102,22 @@ fn convert(grid: &Grid, choice: Choice, mut cells: Cells, path: &Path) -> Parsed
     let (mut labels, mut numbers, mut faults) = (Vec::new(), Vec::new(), BTreeMap::new());
     grid.each_row(|line, row| {
         for (column, &c) in kept.iter().enumerate() {
-            if !faults.contains_key(&column) {
-                let place = || format!("line {line}, {}", layout.describe(column));
-                match cells.value(column, row[c], place) {
-                    Ok(value) => values.push(value),
-                    Err(fault) if faults.len() < MOST_FAULTS => {
-                        faults.insert(column, Some(format!("{}: {fault}", place())));
+            // A column that the user says holds numbers may write them with a sign.
+            let may_have_sign = stated.contains_key(&column) || layout.signed.contains(&column);
+            let has_sign =
+                may_have_sign && cells.categories[column].is_none() && row[c].contains(SIGNS);
+            layout.signed.extend(has_sign.then_some(column));
+            let bare = has_sign.then(|| undress(row[c]));
+            let place = || format!("line {line}, {}", layout.describe(column));
+            match cells.value(column, bare.as_deref().unwrap_or(row[c]), place) {
+                Ok(value) => values.push(value),
+                Err(fault) => {
+                    let first =
+                        || (format!("{}: {fault}", place()), row[c].to_owned(), BTreeSet::new());
+                    let (_, word, others) = faults.entry(column).or_insert_with(first);
+                    if others.len() < MOST_WORDS && word != row[c] {
+                        others.insert(quoted(row[c]));
                     }
-                    Err(_) => _ = faults.insert(column, None),
                 }
             }
         }
@@ -116,7 +128,13 @@ fn convert(grid: &Grid, choice: Choice, mut cells: Cells, path: &Path) -> Parsed
     if !faults.is_empty() {
         let more = faults.len().saturating_sub(MOST_FAULTS);
         let more = (more > 0).then(|| format!("and so for {more} more columns"));
-        let faults: Vec<_> = faults.into_values().flatten().chain(more).collect();
+        let describe =
+            |(fault, _, others): (String, String, BTreeSet<String>)| match others.is_empty() {
+                true => fault,
+                false => format!("{fault} (so too {})", Vec::from_iter(others).join(", ")),
+            };
+        let faults: Vec<_> =
+            faults.into_values().take(MOST_FAULTS).map(describe).chain(more).collect();
         let fix = match (cells.is_mixed, cells.is_later) {
             (true, true) => "Correct such a cell, or say that it is missing",
             (true, false) => {

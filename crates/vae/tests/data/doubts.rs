@@ -1,6 +1,6 @@
 //! No line of a table is dropped or reinterpreted in silence.
 
-use vae::data::{Reader, Rows};
+use vae::data::{Kind, Reader, Rows};
 
 use crate::files::npy;
 use crate::{assert_refused, gzip, plain, read, values};
@@ -96,8 +96,49 @@ fn spellings_of_one_category_are_joined_with_a_note_and_numbers_with_units_are_n
         rows.notes()[1].contains("with a unit")
             && rows.notes()[2].contains("\"café.\" as \"Café\"")
     );
-    let apart = read(&mixed().column("a", vae::data::Kind::Category), &text).unwrap();
+    let apart = read(&mixed().column("a", Kind::Category), &text).unwrap();
     assert_eq!(apart.text(0, 0), "café.");
+}
+
+/// The one column of a table whose cells repeat these.
+fn column(reader: Reader, cells: &[&str]) -> Rows {
+    let lines = cells.iter().cycle().take(60).map(|cell| format!("\"{cell}\"\n"));
+    read(&reader.header(true), format!("a\n{}", String::from_iter(lines))).unwrap()
+}
+
+#[test]
+fn a_category_that_is_spelled_as_a_missing_cell_is_named_and_can_be_kept() {
+    let cells = ["Na", "NA", "", "K"];
+    let texts = |rows: &Rows| [0, 1, 2, 3].map(|row| rows.text(row, 0));
+    let judged = column(mixed(), &cells);
+    assert_eq!(texts(&judged), ["Na", "", "", "K"]);
+    assert!(judged.notes()[1].contains("\"NA\" as missing"));
+    let kept = column(mixed().column("a", Kind::Category), &cells);
+    assert_eq!(texts(&kept), cells);
+    assert_eq!(texts(&column(mixed().matching(&plain(&kept)), &cells)), cells);
+}
+
+#[test]
+fn codes_dates_and_signed_numbers_keep_their_spelling_unless_they_are_given_a_kind() {
+    let long = "888305466113909663";
+    for cells in [["00501", "10001"], [long, "5"], ["20240131", "20231201"], ["10%", "0%"]] {
+        let rows = column(mixed(), &cells);
+        assert!(rows.is_text(0) && [rows.text(0, 0), rows.text(1, 0)] == cells, "{cells:?}");
+    }
+    let prices = ["$1,952.25", "6.5 €", "87%"];
+    let given = column(mixed().column("a", Kind::Positive), &prices);
+    assert_eq!(values(&given)[..3], [1952.25, 6.5, 87.0]);
+    assert_eq!(values(&column(mixed().matching(&plain(&given)), &prices)), values(&given));
+}
+
+#[test]
+fn words_among_numbers_are_all_named_even_if_they_are_most_of_the_column() {
+    let cell =
+        |i: usize| ["unknown", "refused", "unknown", &format!("{i}.5")][i % 4].to_owned() + ",1\n";
+    let text = format!("a,b\n{}", String::from_iter((0..80).map(cell)));
+    for word in ["\"unknown\"", "\"refused\""] {
+        assert_refused(&mixed().header(true), &text, word);
+    }
 }
 
 #[test]

@@ -23,6 +23,19 @@ fn subfolders_are_labels_and_grey_pictures_join_colour_ones() {
 }
 
 #[test]
+fn a_folder_s_own_split_is_kept_and_what_is_not_read_is_named() {
+    let folder = Folder::new();
+    for part in ["Train", "Test", "val"] {
+        save_png(&folder.0.path().join(part).join("cat/a.png"), [1, 1], Grayscale, &[0]);
+    }
+    let data = Reader::new().read(&folder.0).unwrap();
+    assert_eq!(data.test().labels().unwrap(), ["cat"]);
+    assert!(data.test().files().unwrap()[0].starts_with("Test"));
+    assert!(data.train().notes()[0].contains("\"val\""));
+    assert!(Reader::new().read_rows(&folder.0).unwrap().notes()[0].contains("Only its test rows"));
+}
+
+#[test]
 fn a_picture_of_another_size_or_damaged_or_too_large_is_refused_by_name() {
     let folder = Folder::new();
     let (root, odd) = (folder.0.path(), folder.0.path().join("a.png"));
