@@ -105,7 +105,7 @@ def constructor(family: str, forms: list[Row]) -> str:
     declarations = first.declarations
 
     def recipe(row: Row) -> str:
-        return f"self._recipe = ({row.name.replace('::', '.')!r}, {', '.join(row.args)})"
+        return f"self._recipe = recipe({row.name.replace('::', '.')!r}, {', '.join(row.args)})"
 
     body = recipe(first)
     for second in others:
@@ -129,7 +129,8 @@ def families() -> str:
         (name, list(forms)) for name, forms in groupby(rows("families"), lambda row: row.name.split(":")[0])
     ]
     code = HEADER.format("The families of distributions.")
-    code += "from typing import TYPE_CHECKING\n\nfrom ._dist import Dist, Trellis, is_second\n\n"
+    code += "from typing import TYPE_CHECKING\n\nfrom ._dist import Dist, Trellis, is_second\n"
+    code += "from ._native import recipe\n\n"
     code += "if TYPE_CHECKING:\n    from ._convert import Operand\n\n"
     code += f"__all__ = {sorted(name for name, _ in table)}\n"
     for name, forms in table:

@@ -82,7 +82,7 @@ ops! {
     neg();
 
     abs();
-    argmax(axis: offset = -1);
+    argmax(axis: offset);
     argsort(axis: offset = -1);
     assume_invertible();
     at(index: size);
@@ -94,7 +94,7 @@ ops! {
     conv2d(weight: var, stride: pair = 1, padding: pair = 0);
     conv_transpose2d(weight: var, stride: pair = 1, padding: pair = 0, output_padding: pair = 0);
     cos();
-    cumsum(axis: offset = -1);
+    cumsum(axis: offset);
     diag_embed();
     diagonal();
     digamma();
@@ -118,7 +118,7 @@ ops! {
     log_softmax(axis: offset = -1);
     logdet();
     logit();
-    logsumexp(axis: offset = -1);
+    logsumexp(axis: offset);
     lt(other: operand);
     matmul(other: var);
     matmul_transposed(other: var);

@@ -111,6 +111,8 @@ impl Value {
     fn integer<N: TryFrom<i128>>(&self, expected: &str) -> Result<N> {
         let integer = match self {
             Self::Integer(n) => N::try_from(*n).ok(),
+            // A count is often written as `1e6`.
+            Self::Number(x) if x.fract() == 0.0 => N::try_from(*x as i128).ok(),
             _ => None,
         };
         integer.ok_or_else(|| self.unexpected(expected))

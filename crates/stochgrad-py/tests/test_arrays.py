@@ -13,6 +13,10 @@ X = np.array([[0.9, 0.2, 0.1], [0.2, 0.7, 0.3], [0.1, 0.3, 0.8]])
 Y = np.array([0.25, 0.7, 1.5])
 EXPRESSIONS = """
 x + y; y - x; y * x; 2 / x; x ** 2; x ** y; 2 ** x; -x; +x; abs(-x); x @ y; y @ x; x // 0.25
+np.var(x, 0, ddof=1); np.std(x); np.take(x, [2, -1], 1); x.argmax(); x.cumsum(); x.flatten()
+x[(x > 0.15) * (x < 0.75)]; x[(y > 0.5) * (x < 0.75)]; x[np.maximum(x > 0.8, x < 0.2)]; x[abs(x > 0.2)]
+x[np.max(x > 0.75, axis=0)]; x[np.where(x > 0.2, True, False)]; x[np.where(y > 1, x > 0.2, x < 0.2)]
+np.take_along_axis(x, np.array([[-1], [0], [1]]), 1)
 -x % 0.37; 0.97 % x
 x < y; y <= x; x > 0.3; 0.3 >= x; x == y; y != x; ~(x > y); (x > 0.1) & (y < 1); (y > 1) | (x > 0.5)
 (x > 0.2) ^ (x > 0.7); np.float32(2) * x; x * [1, 2, 3]; x + True; x[:2].T; x.reshape(-1); x.reshape(1, 9)
@@ -96,8 +100,19 @@ def test_data_go_in_as_they_come(data):
     assert np.array_equal(sg.Tape(0).constant(data).peek(), np.asarray(data, float))
 
 
-def test_a_masked_element_is_missing():
-    np.testing.assert_equal(sg.Tape(0).constant(np.ma.array([1, 2], mask=[0, 1])).peek(), [1, np.nan])
+@pytest.mark.parametrize(
+    "code", ["x * np.ma.array([1, 2], mask=[0, 1])", "[0, 1] * x[0]", "x[0] * [0]", "x.max(0)"]
+)
+def test_what_could_mean_two_things_is_refused(code):
+    with pytest.raises(sg.UsageError):
+        eval(code, dict(np=np, x=sg.Tape(0).constant([2, 3])))
+
+
+def test_a_distribution_keeps_the_numbers_that_it_was_given():
+    array, values = np.zeros(1), [1.0]
+    dist, constraint = sg.Normal(array, 1).affine(0, values), sg.Constraint.above(array)
+    array[0] = values[0] = 5
+    assert (dist.cdf(0), dist.quantile(dist.cdf(1)), constraint.constrain([0])) == pytest.approx((0.5, 1, 1))
 
 
 def test_a_series_may_stand_on_the_left():
@@ -112,4 +127,5 @@ def test_ops_on_plain_numbers_give_arrays():
     assert (dist.name, dist.shape, dist.batch_shape, dist.event_rank) == ("Dirichlet", (5, 3), (5,), 1)
     support = sg.Uniform(1, 2).affine(1, 2).support
     assert (support.kind, support.low, support.high) == ("interval", 3, 5)
+    assert repr(sg.Normal(1, 2).iid(3).exp()) == "Normal(1, 2).iid(3).exp()"
     assert sg.Normal(1, 2).parameters == (("loc", 1), ("scale", 2))

@@ -248,3 +248,32 @@ def test_summaries_have_their_closed_forms():
     logs = np.log([0.25, 0.75]), np.log(np.full((2, 2), 0.5)), np.log([[0.8, 0.4]])
     assert sg.HiddenMarkov.log_evidence(*logs) == pytest.approx(math.log(0.5))
     assert sg.HiddenMarkov.marginals(*logs)[0] == pytest.approx([0.4, 0.6])
+
+
+def test_a_rule_is_used_as_it_was_and_can_leave_no_state():
+    class Scaled(sg.Op):
+        smoothness, factor = "smooth", 2
+
+        def value(self, x):
+            self.factor, factor = 7, self.factor
+            return factor * x
+
+        def derivative(self, input, inputs, output, adjoint):
+            return self.factor * adjoint
+
+    t, scaled = sg.Tape(0), Scaled()
+    t.cost(scaled(t.param("a", 1)))
+    scaled.factor = 3
+    assert t.backward()["a"] == t.total_cost() == 2
+
+
+def test_a_loop_by_hand_can_move_what_the_model_has_just_declared():
+    for move in (
+        lambda t, g: t.params.update(a=t.params["a"] - g["a"]),
+        lambda t, g: sg.Optimizer.sgd(1).update(t.params, g),
+    ):
+        t = sg.Tape(0)
+        t.cost(3 * t.param("a", 1))
+        move(t, t.backward())
+        t.reset()
+        assert dict(t.params) == {"a": -2}

@@ -161,6 +161,8 @@ def test_a_pool_gives_the_local_study_and_sweep(pool, local):
         assert_same(sweep(executor=executor), sweep())
         with pytest.raises(sg.DomainError, match=f"{os.path.basename(__file__)}:"):
             sg.study(model, params={"mu": math.nan}, executor=executor)
+        with pytest.raises(sg.UsageError, match=f"{os.path.basename(__file__)}:"):
+            sg.study(model, {"x": {"typo": sg.Score()}}, replicates=10, executor=executor)
 
 
 def test_dask_gives_the_local_study_though_a_worker_is_killed(local, tmp_path):

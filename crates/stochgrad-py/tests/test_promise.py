@@ -187,9 +187,11 @@ def test_arrays_are_copied_both_ways():
         ("t.backward()['nothing']", KeyError),
         ("x.broadcast([2**40, 2**40, 3])", sg.LimitError),
         ("sg.Linear('f', 2, 2)(x)", sg.ShapeError),
+        ("sg.check(lambda t: t.param('a', 1) ** 2)", sg.UsageError),
         ("sg.Tape(-1)", sg.UsageError),
         ("sg.Tape(0, dtype=int)", sg.UsageError),
         ("sg.check(lambda t: t.cost(t.param('a', 1)), order=7)", sg.Error),
+        ("__import__('copy').deepcopy(t)", sg.UsageError),
         ("sg.study(lambda t: t.cost(t.param('a', 1)), {'x': {'typo': sg.Score()}})", sg.UsageError),
     ],
 )

@@ -18,7 +18,23 @@ from ._families import *  # noqa: F403
 from ._ops import *  # noqa: F403
 
 # isort: split
-from ._arrays import concat, log, max, mean, min, prod, reshape, slice, stack, sum, where
+from ._arrays import (
+    argmax,
+    concat,
+    cumsum,
+    flatten,
+    log,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    reshape,
+    slice,
+    stack,
+    sum,
+    where,
+)
 from ._check import CheckedEntry, Findings, check, check_gradient
 from ._display import Diagram, Measurement, Picture, Report, Table
 from ._dist import Constraint, Dist, Support

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,11 +36,16 @@ def reduced(name: str, x: Operand, axis: Shape | None, keepdims: bool) -> Var:
     """The op `name` along each of some axes."""
     shape = shape_of(x)
     axes = axes_of(axis, len(shape))
-    result = _ops.view(x, -1 if axis is None else shape)
+    result: Any = flatten(x) if axis is None else x if axes else _ops.view(x, shape)
     for place in [0] if axis is None else axes:
         result = op(name, result, place)
     kept = [1 if place in axes else length for place, length in enumerate(shape)]
     return _ops.view(result, kept) if keepdims else result
+
+
+def along(function: Callable[[Any, int], Var], x: Operand, axis: int | None) -> Var:
+    """An op along an axis, for which `None` means that of the flattened tensor."""
+    return function(flatten(x), 0) if axis is None else function(x, axis)
 
 
 def sum(x: Operand, axis: Shape | None = None, *, keepdims: bool = False) -> Var:
@@ -70,6 +75,26 @@ def min(
 ) -> Var:
     """The smaller of `x` and `other` at each element; without `other`, the least along `axis`. A kink."""
     return reduced("min_axis", x, axis, keepdims) if other is None else _ops.min(x, other)
+
+
+def logsumexp(x: Operand, axis: Shape | None = None, *, keepdims: bool = False) -> Var:
+    """`ln Σ eˣ` over all elements, or along some axes, without overflow."""
+    return reduced("logsumexp", x, axis, keepdims)
+
+
+def argmax(x: Operand, axis: int | None = None) -> Var:
+    """The place of the largest element along `axis`, or in the flattened tensor. A jump."""
+    return along(_ops.argmax, x, axis)
+
+
+def cumsum(x: Operand, axis: int | None = None) -> Var:
+    """The running sums along `axis`, or of the flattened tensor."""
+    return along(_ops.cumsum, x, axis)
+
+
+def flatten(x: Operand) -> Var:
+    """All elements along one axis."""
+    return _ops.view(x, -1)
 
 
 def reshape(x: Operand, *shape: Shape) -> Var:

@@ -150,7 +150,9 @@ def check_gradient(
     """
     if not isinstance(params, Mapping) or not callable(cost) or not callable(gradient):
         raise here(UsageError("`check_gradient` expects two functions, and then a dict of parameters"))
-    given = {name: np.asarray(value) for name, value in params.items()}
+    given = {name: np.asarray(value) for name, value in detached(params).items()}
+    for name in (name for name, value in given.items() if value.dtype.kind not in "biuf"):
+        raise here(UsageError(f"parameter `{name}` holds no real numbers; expected a flat dict of arrays"))
     widths = {name: np.float32 if x.dtype == np.float32 else np.float64 for name, x in given.items()}
 
     def as_given(point: Mapping[str, Array]) -> dict[str, Array]:

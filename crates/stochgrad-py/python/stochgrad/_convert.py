@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,14 @@ Path: TypeAlias = str | os.PathLike[str]
 Weighting: TypeAlias = Literal["plain", "dreg", "vimco"]
 E = TypeVar("E", bound=Error)
 
-LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep, "<frozen ")
+# No error is blamed on a line of this package, of those that hand a `Var` on, or of Python's own.
+INSTALLED = os.path.dirname(os.path.dirname(np.__file__))
+LIBRARIES = (
+    os.path.dirname(__file__) + os.sep,
+    *(os.path.join(INSTALLED, name, "") for name in ("numpy", "scipy", "pandas", "dask", "distributed")),
+    "<frozen ",
+)
+STANDARD = os.path.dirname(os.__file__) + os.sep
 MOST_AXES = 16
 
 
@@ -33,7 +41,8 @@ def here(error: E) -> E:
 
 def file_of(code: CodeType) -> str | None:
     """The name of the file or cell that holds `code`, unless that is a library's."""
-    if code.co_filename.startswith(LIBRARIES):
+    is_standard = code.co_filename.startswith(STANDARD) and "-packages" not in code.co_filename
+    if is_standard or code.co_filename.startswith(LIBRARIES):
         return None
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = shell and shell.compile.format_code_name(code.co_filename)
@@ -48,7 +57,9 @@ def plain(x: Any) -> tuple[tuple[int, ...] | None, object]:
         return None, os.fspath(x)
     if isinstance(x, type):
         raise here(UsageError(f"the class `{x.__name__}`; expected an instance, as in `{x.__name__}()`"))
-    array = x.astype(float).filled(np.nan) if hasattr(type(x), "filled") else np.asarray(x)
+    if hasattr(type(x), "filled") and np.ma.is_masked(x):
+        raise here(UsageError("an array with masked elements; expected `filled`, with NaN for missing data"))
+    array = np.asarray(x)
     kind = array.dtype.kind
     # A few integers may be a shape, and an array of objects may hold `Var`s.
     is_whole = kind in "biu" and array.ndim <= 1 and array.size <= MOST_AXES
@@ -59,6 +70,13 @@ def plain(x: Any) -> tuple[tuple[int, ...] | None, object]:
         raise here(UsageError(f"{found}; expected real numbers, or a `Var`"))
     width = np.float32 if array.dtype == np.float32 else np.float64
     return array.shape, np.require(array, width, ["C", "A"]).reshape(-1)
+
+
+def copied(x: Any) -> Any:
+    """An argument that later changes to `x` do not reach."""
+    if isinstance(x, list | tuple):
+        return type(x)(map(copied, x)) if type(x) in (list, tuple) else tuple(map(copied, x))
+    return copy.deepcopy(x) if hasattr(x, "__array__") else x
 
 
 def peeked(result: object) -> object:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._convert import Operand, Shape, here
 from ._errors import UsageError
-from ._native import Var, op
+from ._native import Var, op, recipe
 
 
 def is_second(family: str, **choices: object) -> bool:
@@ -21,17 +21,17 @@ def is_second(family: str, **choices: object) -> bool:
 
 
 class Dist:
-    """A family with its parameters, which may be numbers, arrays or `Var`s. They are checked when it is used.
+    """A family with its parameters, which may be numbers, arrays or `Var`s. Arrays are copied.
 
-    Its methods give arrays if no `Var` takes part.
+    The parameters are checked when it is used. Its methods give arrays if no `Var` takes part.
     """
 
     _recipe: tuple[Any, ...]
 
     @staticmethod
-    def _of(*recipe: object) -> Dist:
+    def _of(*parts: object) -> Dist:
         dist = Dist()
-        dist._recipe = recipe
+        dist._recipe = recipe(*parts)
         return dist
 
     @property
@@ -113,7 +113,17 @@ class Dist:
         return Dist._of("tanh", self._recipe)
 
     def __repr__(self) -> str:
-        return f"Dist{self._recipe!r}"
+        return spelled(self._recipe)
+
+
+def spelled(parts: tuple[Any, ...]) -> str:
+    """A distribution much as it was written."""
+    name, *args = parts
+    if name == "family":
+        return f"Dist{args[1]!r}"
+    if "." in name:
+        return f"{name.removesuffix('.new')}({', '.join(map(repr, args))})"
+    return f"{spelled(args[0])}.{name}({', '.join(map(repr, args[1:]))})"
 
 
 class Trellis:
@@ -192,8 +202,8 @@ class Support:
 class Constraint:
     """A set that a parameter or a latent stays in, with a smooth map onto it from *free* real numbers."""
 
-    def __init__(self, *recipe: object) -> None:
-        self._recipe = recipe
+    def __init__(self, *parts: object) -> None:
+        self._recipe = recipe(*parts)
 
     @staticmethod
     def real() -> Constraint:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ._dist import Dist, Trellis, is_second
+from ._native import recipe
 
 if TYPE_CHECKING:
     from ._convert import Operand
@@ -62,7 +63,7 @@ class Normal(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("Normal.new", loc, scale)
+        self._recipe = recipe("Normal.new", loc, scale)
 
 
 class Bernoulli(Dist):
@@ -79,9 +80,9 @@ class Bernoulli(Dist):
 
     def __init__(self, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("Bernoulli", probs=probs, logits=logits):
-            self._recipe = ("Bernoulli.logits", logits)
+            self._recipe = recipe("Bernoulli.logits", logits)
         else:
-            self._recipe = ("Bernoulli.probs", probs)
+            self._recipe = recipe("Bernoulli.probs", probs)
 
 
 class Beta(Dist):
@@ -94,7 +95,7 @@ class Beta(Dist):
     """
 
     def __init__(self, a: Operand, b: Operand) -> None:
-        self._recipe = ("Beta.new", a, b)
+        self._recipe = recipe("Beta.new", a, b)
 
 
 class Binomial(Dist):
@@ -110,9 +111,9 @@ class Binomial(Dist):
 
     def __init__(self, n: Operand, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("Binomial", probs=probs, logits=logits):
-            self._recipe = ("Binomial.from_logits", n, logits)
+            self._recipe = recipe("Binomial.from_logits", n, logits)
         else:
-            self._recipe = ("Binomial.new", n, probs)
+            self._recipe = recipe("Binomial.new", n, probs)
 
 
 class Categorical(Dist):
@@ -127,9 +128,9 @@ class Categorical(Dist):
 
     def __init__(self, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("Categorical", probs=probs, logits=logits):
-            self._recipe = ("Categorical.logits", logits)
+            self._recipe = recipe("Categorical.logits", logits)
         else:
-            self._recipe = ("Categorical.probs", probs)
+            self._recipe = recipe("Categorical.probs", probs)
 
 
 class Cauchy(Dist):
@@ -141,7 +142,7 @@ class Cauchy(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("Cauchy.new", loc, scale)
+        self._recipe = recipe("Cauchy.new", loc, scale)
 
 
 class ContinuousBernoulli(Dist):
@@ -154,7 +155,7 @@ class ContinuousBernoulli(Dist):
     """
 
     def __init__(self, logits: Operand) -> None:
-        self._recipe = ("ContinuousBernoulli.logits", logits)
+        self._recipe = recipe("ContinuousBernoulli.logits", logits)
 
 
 class Dirichlet(Dist):
@@ -167,7 +168,7 @@ class Dirichlet(Dist):
     """
 
     def __init__(self, concentration: Operand) -> None:
-        self._recipe = ("Dirichlet.new", concentration)
+        self._recipe = recipe("Dirichlet.new", concentration)
 
 
 class Exponential(Dist):
@@ -179,7 +180,7 @@ class Exponential(Dist):
     """
 
     def __init__(self, rate: Operand) -> None:
-        self._recipe = ("Exponential.new", rate)
+        self._recipe = recipe("Exponential.new", rate)
 
 
 class Gamma(Dist):
@@ -191,7 +192,7 @@ class Gamma(Dist):
     """
 
     def __init__(self, shape: Operand, rate: Operand) -> None:
-        self._recipe = ("Gamma.new", shape, rate)
+        self._recipe = recipe("Gamma.new", shape, rate)
 
 
 class Geometric(Dist):
@@ -204,9 +205,9 @@ class Geometric(Dist):
 
     def __init__(self, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("Geometric", probs=probs, logits=logits):
-            self._recipe = ("Geometric.logits", logits)
+            self._recipe = recipe("Geometric.logits", logits)
         else:
-            self._recipe = ("Geometric.probs", probs)
+            self._recipe = recipe("Geometric.probs", probs)
 
 
 class Gumbel(Dist):
@@ -219,7 +220,7 @@ class Gumbel(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("Gumbel.new", loc, scale)
+        self._recipe = recipe("Gumbel.new", loc, scale)
 
 
 class HalfCauchy(Dist):
@@ -232,7 +233,7 @@ class HalfCauchy(Dist):
     """
 
     def __init__(self, scale: Operand) -> None:
-        self._recipe = ("HalfCauchy.new", scale)
+        self._recipe = recipe("HalfCauchy.new", scale)
 
 
 class HalfNormal(Dist):
@@ -244,7 +245,7 @@ class HalfNormal(Dist):
     """
 
     def __init__(self, scale: Operand) -> None:
-        self._recipe = ("HalfNormal.new", scale)
+        self._recipe = recipe("HalfNormal.new", scale)
 
 
 class HiddenMarkov(Dist, Trellis):
@@ -264,9 +265,9 @@ class HiddenMarkov(Dist, Trellis):
         self, steps: int, initial: Operand, transitions: Operand, emissions: Dist, *, logits: bool = False
     ) -> None:
         if logits:
-            self._recipe = ("HiddenMarkov.logits", steps, initial, transitions, emissions)
+            self._recipe = recipe("HiddenMarkov.logits", steps, initial, transitions, emissions)
         else:
-            self._recipe = ("HiddenMarkov.probs", steps, initial, transitions, emissions)
+            self._recipe = recipe("HiddenMarkov.probs", steps, initial, transitions, emissions)
 
 
 class Laplace(Dist):
@@ -279,7 +280,7 @@ class Laplace(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("Laplace.new", loc, scale)
+        self._recipe = recipe("Laplace.new", loc, scale)
 
 
 class LogNormal(Dist):
@@ -291,7 +292,7 @@ class LogNormal(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("LogNormal.new", loc, scale)
+        self._recipe = recipe("LogNormal.new", loc, scale)
 
 
 class Logistic(Dist):
@@ -303,7 +304,7 @@ class Logistic(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("Logistic.new", loc, scale)
+        self._recipe = recipe("Logistic.new", loc, scale)
 
 
 class Mixture(Dist):
@@ -321,9 +322,9 @@ class Mixture(Dist):
         self, probs: Operand | None = None, components: Dist | None = None, *, logits: Operand | None = None
     ) -> None:
         if is_second("Mixture", probs=probs, logits=logits):
-            self._recipe = ("Mixture.logits", logits, components)
+            self._recipe = recipe("Mixture.logits", logits, components)
         else:
-            self._recipe = ("Mixture.probs", probs, components)
+            self._recipe = recipe("Mixture.probs", probs, components)
 
 
 class Multinomial(Dist):
@@ -339,9 +340,9 @@ class Multinomial(Dist):
 
     def __init__(self, n: Operand, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("Multinomial", probs=probs, logits=logits):
-            self._recipe = ("Multinomial.logits", n, logits)
+            self._recipe = recipe("Multinomial.logits", n, logits)
         else:
-            self._recipe = ("Multinomial.probs", n, probs)
+            self._recipe = recipe("Multinomial.probs", n, probs)
 
 
 class MultivariateNormal(Dist):
@@ -361,9 +362,9 @@ class MultivariateNormal(Dist):
         self, loc: Operand, cholesky: Operand | None = None, *, covariance: Operand | None = None
     ) -> None:
         if is_second("MultivariateNormal", cholesky=cholesky, covariance=covariance):
-            self._recipe = ("MultivariateNormal.covariance", loc, covariance)
+            self._recipe = recipe("MultivariateNormal.covariance", loc, covariance)
         else:
-            self._recipe = ("MultivariateNormal.new", loc, cholesky)
+            self._recipe = recipe("MultivariateNormal.new", loc, cholesky)
 
 
 class NegativeBinomial(Dist):
@@ -378,9 +379,9 @@ class NegativeBinomial(Dist):
 
     def __init__(self, r: Operand, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("NegativeBinomial", probs=probs, logits=logits):
-            self._recipe = ("NegativeBinomial.logits", r, logits)
+            self._recipe = recipe("NegativeBinomial.logits", r, logits)
         else:
-            self._recipe = ("NegativeBinomial.probs", r, probs)
+            self._recipe = recipe("NegativeBinomial.probs", r, probs)
 
 
 class NormalMixture(Dist):
@@ -394,7 +395,7 @@ class NormalMixture(Dist):
     """
 
     def __init__(self, logits: Operand, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("NormalMixture.new", logits, loc, scale)
+        self._recipe = recipe("NormalMixture.new", logits, loc, scale)
 
 
 class OneHotCategorical(Dist):
@@ -409,9 +410,9 @@ class OneHotCategorical(Dist):
 
     def __init__(self, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("OneHotCategorical", probs=probs, logits=logits):
-            self._recipe = ("OneHotCategorical.logits", logits)
+            self._recipe = recipe("OneHotCategorical.logits", logits)
         else:
-            self._recipe = ("OneHotCategorical.probs", probs)
+            self._recipe = recipe("OneHotCategorical.probs", probs)
 
 
 class PlackettLuce(Dist):
@@ -428,9 +429,9 @@ class PlackettLuce(Dist):
 
     def __init__(self, k: int, probs: Operand | None = None, *, logits: Operand | None = None) -> None:
         if is_second("PlackettLuce", probs=probs, logits=logits):
-            self._recipe = ("PlackettLuce.logits", k, logits)
+            self._recipe = recipe("PlackettLuce.logits", k, logits)
         else:
-            self._recipe = ("PlackettLuce.probs", k, probs)
+            self._recipe = recipe("PlackettLuce.probs", k, probs)
 
 
 class Poisson(Dist):
@@ -440,7 +441,7 @@ class Poisson(Dist):
     """
 
     def __init__(self, rate: Operand) -> None:
-        self._recipe = ("Poisson.new", rate)
+        self._recipe = recipe("Poisson.new", rate)
 
 
 class RelaxedBernoulli(Dist):
@@ -453,7 +454,7 @@ class RelaxedBernoulli(Dist):
     """
 
     def __init__(self, temperature: Operand, logits: Operand) -> None:
-        self._recipe = ("RelaxedBernoulli.logits", temperature, logits)
+        self._recipe = recipe("RelaxedBernoulli.logits", temperature, logits)
 
 
 class RelaxedCategorical(Dist):
@@ -468,7 +469,7 @@ class RelaxedCategorical(Dist):
     """
 
     def __init__(self, temperature: Operand, logits: Operand) -> None:
-        self._recipe = ("RelaxedCategorical.logits", temperature, logits)
+        self._recipe = recipe("RelaxedCategorical.logits", temperature, logits)
 
 
 class StudentT(Dist):
@@ -482,7 +483,7 @@ class StudentT(Dist):
     """
 
     def __init__(self, df: Operand, loc: Operand, scale: Operand) -> None:
-        self._recipe = ("StudentT.new", df, loc, scale)
+        self._recipe = recipe("StudentT.new", df, loc, scale)
 
 
 class Subsample(Dist):
@@ -494,7 +495,7 @@ class Subsample(Dist):
     """
 
     def __init__(self, rows: int, size: int) -> None:
-        self._recipe = ("Subsample.new", rows, size)
+        self._recipe = recipe("Subsample.new", rows, size)
 
 
 class TruncatedNormal(Dist):
@@ -506,7 +507,7 @@ class TruncatedNormal(Dist):
     """
 
     def __init__(self, loc: Operand, scale: Operand, low: Operand, high: Operand) -> None:
-        self._recipe = ("TruncatedNormal.new", loc, scale, low, high)
+        self._recipe = recipe("TruncatedNormal.new", loc, scale, low, high)
 
 
 class Uniform(Dist):
@@ -519,7 +520,7 @@ class Uniform(Dist):
     """
 
     def __init__(self, low: Operand, high: Operand) -> None:
-        self._recipe = ("Uniform.new", low, high)
+        self._recipe = recipe("Uniform.new", low, high)
 
 
 class VonMises(Dist):
@@ -538,9 +539,9 @@ class VonMises(Dist):
 
     def __init__(self, loc: Operand, concentration: Operand, *, wrapped: bool = False) -> None:
         if wrapped:
-            self._recipe = ("VonMises.wrapped", loc, concentration)
+            self._recipe = recipe("VonMises.wrapped", loc, concentration)
         else:
-            self._recipe = ("VonMises.new", loc, concentration)
+            self._recipe = recipe("VonMises.new", loc, concentration)
 
 
 class Weibull(Dist):
@@ -552,7 +553,7 @@ class Weibull(Dist):
     """
 
     def __init__(self, scale: Operand, shape: Operand) -> None:
-        self._recipe = ("Weibull.new", scale, shape)
+        self._recipe = recipe("Weibull.new", scale, shape)
 
 
 class ZeroInflated(Dist):
@@ -570,6 +571,6 @@ class ZeroInflated(Dist):
         self, probs: Operand | None = None, other: Dist | None = None, *, logits: Operand | None = None
     ) -> None:
         if is_second("ZeroInflated", probs=probs, logits=logits):
-            self._recipe = ("ZeroInflated.logits", logits, other)
+            self._recipe = recipe("ZeroInflated.logits", logits, other)
         else:
-            self._recipe = ("ZeroInflated.probs", probs, other)
+            self._recipe = recipe("ZeroInflated.probs", probs, other)

@@ -3,7 +3,7 @@ from typing import Any, final
 from ._convert import Operand
 from ._var import Methods
 
-__all__ = ["Object", "Var", "__version__", "call", "op"]
+__all__ = ["Object", "Var", "__version__", "call", "op", "recipe"]
 __version__: str
 
 @final
@@ -26,4 +26,5 @@ class Var(Methods):
     def _as_mask(self) -> Var: ...
 
 def call(name: str, /, *args: object) -> Any: ...
+def recipe(*parts: object) -> tuple[Any, ...]: ...
 def op(name: str, /, *args: object) -> Any: ...

@@ -159,7 +159,7 @@ class Optimizer(Native):
         A cost or a gradient that is not finite is an error, and leaves the parameters as they were.
         """
         native = self._of(expect(tape, Tape)._is_single)
-        return Gradients(*tape._native.ask("step", native, self._next_rate(), Tape._runner(model)))
+        return Gradients(*tape._native.ask("step", native, self._next_rate(), Tape._runner(model, tape)))
 
     def step_plan(self, plan: Plan) -> Gradients:
         """Runs the plan's next replicate, and updates `plan.params`."""
@@ -172,8 +172,7 @@ class Optimizer(Native):
         held = (
             params if isinstance(params, Params) else Tape(dtype=np.float32 if single else np.float64).params
         )
-        if held is not params:
-            held.update(params)
+        held.update(held._unheld() if held is params else params)
         held._native.ask("change_params", "update", self._of(single), self._next_rate(), gradients)
         if held is not params:
             params.update(held)

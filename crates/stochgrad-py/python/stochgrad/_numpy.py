@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _arrays, _ops
-from ._arrays import reduced, shape_of
+from ._arrays import along, axes_of, reduced, shape_of
 from ._convert import here
 from ._errors import UnsupportedError
 from ._native import Var
@@ -23,9 +23,21 @@ def truth(x: Any) -> Any:
     return np.asarray(x, bool).astype(float)
 
 
-def along(function: Callable[[Any, int], Var], a: Any, axis: int | None) -> Var:
-    """An op along an axis, for which `None` means that of the flattened tensor."""
-    return function(_ops.view(a, -1), 0) if axis is None else function(a, axis)
+def variance(a: Var, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Var:
+    """The variance of the elements."""
+    total = ((a - a.mean(axis, keepdims=True)) ** 2).sum(axis, keepdims=keepdims)
+    return total / (a.size / total.size - ddof)
+
+
+def take(a: Var, indices: Any, axis: int | None = None) -> Var:
+    """Indexing along one axis."""
+    return along(lambda x, at: x[(*[slice(None)] * axes_of(at, x.ndim)[0], indices)], a, axis)
+
+
+def pair(a: Any, b: Any) -> Var:
+    """Both, broadcast together, along a last axis."""
+    shape = np.broadcast_shapes(shape_of(a), shape_of(b))
+    return _arrays.stack([_ops.broadcast(a, shape), _ops.broadcast(b, shape)], -1)
 
 
 def transpose(a: Var, axes: Any = None) -> Var:
@@ -75,6 +87,8 @@ UFUNCS: dict[str, Callable[..., Var]] = {name: getattr(_ops, name) for name in S
     "equal": _ops.equals,
     "not_equal": lambda a, b: (1 - _ops.equals(a, b))._as_mask(),
     "isnan": lambda x: x != x,
+    "isfinite": lambda x: abs(x) < math.inf,
+    "logaddexp": lambda a, b: pair(a, b).logsumexp(-1),
     "reciprocal": lambda x: 1 / x,
     "ceil": lambda x: -(-x).floor(),
     "floor_divide": lambda a, b: _ops.div(a, b).floor(),
@@ -104,22 +118,29 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.prod: _arrays.prod,
     np.max: lambda a, axis=None, *, keepdims=False: reduced("max_axis", a, axis, keepdims),
     np.min: lambda a, axis=None, *, keepdims=False: reduced("min_axis", a, axis, keepdims),
-    np.cumsum: lambda a, axis=None: along(_ops.cumsum, a, axis),
-    np.argmax: lambda a, axis=None: along(_ops.argmax, a, axis),
+    np.cumsum: _arrays.cumsum,
+    np.argmax: _arrays.argmax,
     np.argmin: lambda a, axis=None: along(_ops.argmax, -a, axis),
     np.sort: lambda a, axis=-1: along(_ops.sort, a, axis),
     np.argsort: lambda a, axis=-1: along(_ops.argsort, a, axis),
+    np.var: variance,
+    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: variance(
+        a, axis, ddof=ddof, keepdims=keepdims
+    ).sqrt(),
+    np.take: take,
     np.where: _arrays.where,
     np.clip: clip,
     np.stack: _arrays.stack,
     np.concatenate: _arrays.concat,
     np.reshape: lambda a, shape: a.view(shape),
-    np.ravel: lambda a: a.view(-1),
+    np.ravel: _arrays.flatten,
     np.transpose: transpose,
     np.squeeze: squeeze,
     np.expand_dims: _ops.unsqueeze,
     np.broadcast_to: _ops.broadcast,
-    np.take_along_axis: lambda arr, indices, axis=-1: _ops.take_along_axis(arr, axis, indices),
+    np.take_along_axis: lambda arr, indices, axis=-1: _ops.take_along_axis(
+        arr, axis, _arrays.within(indices, shape_of(arr)[axis])
+    ),
     np.roll: lambda a, shift, axis=None: along(lambda x, at: x.roll(at, shift), a, axis).view(a.shape),
     np.tril: lambda m, k=0: m.tril(k),
     np.triu: lambda m, k=0: m.triu(k),

@@ -136,7 +136,7 @@ def abs(x: Operand) -> Var:
     return op("abs", x)
 
 
-def argmax(x: Operand, axis: int = -1) -> Var:
+def argmax(x: Operand, axis: int) -> Var:
     """The place of the largest element along `axis`, the first of equals. A jump."""
     return op("argmax", x, axis)
 
@@ -218,7 +218,7 @@ def cos(x: Operand) -> Var:
     return op("cos", x)
 
 
-def cumsum(x: Operand, axis: int = -1) -> Var:
+def cumsum(x: Operand, axis: int) -> Var:
     """The running sums along `axis`."""
     return op("cumsum", x, axis)
 
@@ -351,7 +351,7 @@ def logit(x: Operand) -> Var:
     return op("logit", x)
 
 
-def logsumexp(x: Operand, axis: int = -1) -> Var:
+def logsumexp(x: Operand, axis: int) -> Var:
     """`ln Σ eˣ` along `axis`, without that axis, and without overflow."""
     return op("logsumexp", x, axis)
 
@@ -511,8 +511,9 @@ def solve(x: Operand, b: Operand) -> Var:
     """The `y` for which `x.matmul(y)` is `b`. As in `matmul`, leading axes broadcast, and `b` is a vector
     if it has one axis. A singular matrix is an error.
 
-    If a continuous draw moves the matrix, the gradient is labelled, unless you declare that it stays
-    invertible. For a positive definite matrix, `cholesky_solve` is quicker and needs no such word.
+    If a continuous draw moves the matrix, the gradient is labelled, unless it is a triangle whose
+    diagonal is known to stay clear of 0, or you declare that it stays invertible. For a positive
+    definite matrix, `cholesky_solve` is quicker and needs no such word.
     """
     return op("solve", x, b)
 

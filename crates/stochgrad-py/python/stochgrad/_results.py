@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NoReturn
 
@@ -103,11 +103,21 @@ class Hessian(Native):
 class Params(Native, MutableMapping[str, Array]):
     """The parameters that a tape or a plan holds. Each look-up is a copy, so assign to change one."""
 
-    def __init__(self, native: Object) -> None:
-        self._native = native
+    def __init__(self, native: Object, declared: Callable[[], dict[str, Array]] = dict) -> None:
+        self._native, self._declared = native, declared
+
+    def _unheld(self) -> dict[str, Array]:
+        """Those that are declared, and have no override."""
+        held = set(self._native.record("params"))
+        return {name: value for name, value in self._declared().items() if name not in held}
 
     def __getitem__(self, name: str) -> Array:
-        return self._named("params", name)
+        try:
+            return self._named("params", name)
+        except UsageError:
+            if name not in self._unheld():
+                raise
+            return self._unheld()[name]
 
     def __setitem__(self, name: str, value: ArrayLike) -> None:
         self._native.record("change_params", "insert", name, value)
@@ -115,11 +125,21 @@ class Params(Native, MutableMapping[str, Array]):
     def __delitem__(self, name: str) -> None:
         self._native.record("change_params", "remove", name)
 
+    def clear(self) -> None:
+        """Drops every override."""
+        for name in self._native.record("params"):
+            del self[name]
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._native.record("params"))
+        return iter(sorted([*self._native.record("params"), *self._unheld()]))
 
     def __len__(self) -> int:
-        return len(self._native.record("params"))
+        return len([*iter(self)])
+
+    def __copy__(self, memo: object = None) -> dict[str, Array]:
+        return dict(self)
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return repr(dict(self))

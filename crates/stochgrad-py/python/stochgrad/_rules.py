@@ -5,8 +5,10 @@ The engine believes what a rule declares, so test it with `check`. A rule's `Var
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -29,6 +31,15 @@ class Named:
     def name(self) -> str:
         """The name of its class, unless you give another."""
         return type(self).__name__
+
+    def _frozen(self) -> partial[object]:
+        """What the engine calls for each method, on the rule as it is now."""
+        return partial(answer, copy.copy(self))
+
+
+def answer(rule: Any, *args: Any) -> object:
+    """Runs a method on a copy of `rule`. The engine reruns methods in any order, so none may leave state."""
+    return copy.copy(rule)._answer(*args)
 
 
 class Op(Named):
@@ -59,7 +70,7 @@ class Op(Named):
         count = 1 + len(others)
         smoothness = [self.smoothness] * count if isinstance(self.smoothness, str) else self.smoothness
         axes = self.axes if isinstance(self.axes, list) else [self.axes] * count
-        return op("apply", x, (self._answer, self.name, smoothness, axes, self.range), others)
+        return op("apply", x, (self._frozen(), self.name, smoothness, axes, self.range), others)
 
     def _answer(self, method: str, _: Object | None, *args: Any) -> object:
         return self.value(*args[0]) if method == "value" else self.derivative(*args)
@@ -204,14 +215,14 @@ class Distribution(Named):
 
     def __call__(self, *parameters: Operand) -> Dist:
         declared = [(name, domain, name in self.vectors) for name, domain in self.parameters.items()]
-        family = call("family", (self._answer, self.name, declared, self.link, self.event_rank))
+        family = call("family", (self._frozen(), self.name, declared, self.link, self.event_rank))
         return Dist._of("family", family, parameters)
 
     def _answer(self, method: str, token: Object, p: Vars, *args: Any) -> object:
         if method == "draw":
             return self.draw(p, Noise(token))
         if method == "kl":
-            return self.kl(p, args[0].__self__, args[1])
+            return self.kl(p, args[0].args[0], args[1])
         return getattr(self, method)(p, *args)
 
 
@@ -378,7 +389,7 @@ class Estimator(Named):
 
     @property
     def _recipe(self) -> tuple[object, ...]:
-        return "estimator", self._answer, self.name, self.gate, self.bias
+        return "estimator", self._frozen(), self.name, self.gate, self.bias
 
     def _answer(self, method: str, token: Object) -> object:
         return getattr(self, method)(Site(token))

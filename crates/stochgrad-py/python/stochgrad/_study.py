@@ -14,7 +14,7 @@ from . import _estimators
 from ._check import Progress, follower
 from ._convert import Path, here
 from ._display import Diagram, Measurement, Picture, Report, Shown, Table, measured
-from ._errors import UsageError, in_python
+from ._errors import Error, UsageError, in_python
 from ._estimators import AnyControls, BuiltIn, Controls, as_controls
 from ._native import Object, call
 from ._nn import expect
@@ -168,7 +168,7 @@ class Job:
     def run(self, executor: Executor | None, tasks: int | None, progress: Progress | None) -> Comparison:
         """Runs it here, or sends out its tasks and merges their results in order."""
         follow, (start, end) = follower(progress), self.options["range"]
-        if executor is None or not isinstance(end, int) or end <= start:
+        if executor is None or end <= start:
             return Comparison(call(self.request, self.subject, self.options, follow))
         count = end - start
         tasks = min(TASKS, -(-count // LEAST_TASK)) if tasks is None else min(expect(tasks, int), count)
@@ -183,6 +183,10 @@ class Job:
                 follow(self.request, total.replicates, count)
                 total = total.merge(Comparison.from_json(future.result()))
             return total
+        except Error as error:
+            if error.line is None:
+                here(error)
+            raise
         finally:
             self.is_stopped = True
             for future in futures:
@@ -193,7 +197,13 @@ class Job:
             if self.is_stopped:
                 raise Stopped
 
-        return call(self.request, self.subject, self.options | {"part": (start, end)}, follow).ask("json")
+        options = self.options | {"part": (start, end)}
+        try:
+            return call(self.request, self.subject, options, follow).ask("json")
+        except Error as error:
+            # A worker's own line says nothing. `run` puts that of the study in its place.
+            error.line = None if error.line == call("line") else error.line
+            raise
 
 
 def study(

@@ -21,7 +21,10 @@ Model: TypeAlias = "Callable[[Tape], object]"
 def span(replicates: int | range) -> tuple[int, int]:
     """The start and the end of some replicates."""
     if not isinstance(replicates, range):
-        return 0, replicates
+        is_whole = isinstance(replicates, int | float | np.integer) and replicates % 1 == 0
+        if not is_whole or replicates < 0:
+            raise here(UsageError(f"{replicates!r} replicates; expected a count or a range"))
+        return 0, int(replicates)
     if replicates.step != 1:
         raise here(UsageError(f"the replicates {replicates}; expected a step of 1"))
     return replicates.start, replicates.stop
@@ -32,6 +35,8 @@ class Tape(Native):
 
     `Tape(seed)` starts at replicate 0. Its first error sticks to it until `reset`. Give each thread its own.
     """
+
+    _has_cost = False
 
     def __init__(
         self, seed: int = 0, *, dtype: DTypeLike = np.float64, controls: AnyControls | None = None
@@ -48,13 +53,18 @@ class Tape(Native):
         return tape
 
     @classmethod
-    def _runner(cls, model: Callable[[Self], object]) -> Callable[[Object, bool], None]:
-        """`model`, as the engine calls it."""
+    def _runner(
+        cls, model: Callable[[Self], object], own: Self | None = None
+    ) -> Callable[[Object, bool], None]:
+        """`model`, as the engine calls it: on a tape that is lent, unless it has its `own`."""
         if not callable(model):
             raise here(UsageError(f"a `{type(model).__name__}` as a model; expected a function"))
 
         def run(token: Object, is_single: bool) -> None:
-            model(cls._lent(token, is_single))
+            tape = own or cls._lent(token, is_single)
+            # Its gradient of 0 would pass every check.
+            if isinstance(model(tape), Var) and cls is Tape and not tape._has_cost:
+                raise here(UsageError("the model returns a `Var`, and has no cost; expected `t.cost(x)`"))
 
         return run
 
@@ -70,8 +80,11 @@ class Tape(Native):
 
     @property
     def params(self) -> Params:
-        """The values that override those given to `param`. An optimiser keeps what it has learned here."""
-        return Params(self._native)
+        """The values that override those given to `param`. An optimiser keeps what it has learned here.
+
+        It also shows those that this replicate has declared and that have no override yet.
+        """
+        return Params(self._native, self.declared_params)
 
     def param(self, name: str, value: ArrayLike, constraint: Constraint | None = None) -> Var:
         """A parameter, which gets a gradient. It is `value`, unless `params` has one for its name.
@@ -96,8 +109,13 @@ class Tape(Native):
         """A draw from `dist`, under `Auto` unless you choose. A repeated name is a new draw."""
         return self._native.record("sample", name, dist, estimator)
 
+    def sample_with(self, name: str, dist: Dist, estimator: AnyEstimator) -> Var:
+        """A draw from `dist`, under this estimator."""
+        return self.sample(name, dist, estimator)
+
     def cost(self, cost: Operand) -> None:
         """Adds the sum of the elements of `cost` to what is minimised."""
+        self._has_cost = True
         self._native.record("cost", cost)
 
     def baseline(self, draw: Var, baseline: Operand) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _arrays, _numpy, _ops
-from ._convert import Array, Operand, here
+from ._convert import Array, Operand, Shape, here
 from ._errors import Error, UnsupportedError, UsageError
 from ._native import Var, op
 
@@ -29,14 +29,24 @@ def operator(name: str, is_reflected: bool = False) -> Callable[[Any, Operand], 
     return method
 
 
+def unambiguous(name: str, x: Var, other: Operand | None) -> Operand | None:
+    """`other`, unless NumPy's method of this name would take it for an axis."""
+    if type(other) is int and -x.ndim <= other < x.ndim:
+        fix = f"expected `axis={other}` to reduce, or `{other}.0` to compare each element"
+        raise here(UsageError(f"`{name}({other})` of a tensor; {fix}"))
+    return other
+
+
 class Methods(_ops.Ops):
     """All that a `Var` has beside its native arithmetic."""
 
     sum = _arrays.sum
     mean = _arrays.mean
     prod = _arrays.prod
-    max = _arrays.max
-    min = _arrays.min
+    logsumexp = _arrays.logsumexp
+    argmax = _arrays.argmax
+    cumsum = _arrays.cumsum
+    flatten = _arrays.flatten
     log = _arrays.log
     reshape = _arrays.reshape
     slice = _arrays.slice
@@ -66,13 +76,25 @@ class Methods(_ops.Ops):
         """The tensor with its axes reversed. `transpose` swaps only the last two."""
         return _numpy.transpose(self)
 
+    def max(
+        self: Any, other: Operand | None = None, *, axis: Shape | None = None, keepdims: bool = False
+    ) -> Var:
+        """The larger of this and `other` at each element; without `other`, the largest along `axis`."""
+        return _arrays.max(self, unambiguous("max", self, other), axis=axis, keepdims=keepdims)
+
+    def min(
+        self: Any, other: Operand | None = None, *, axis: Shape | None = None, keepdims: bool = False
+    ) -> Var:
+        """The smaller of this and `other` at each element; without `other`, the least along `axis`."""
+        return _arrays.min(self, unambiguous("min", self, other), axis=axis, keepdims=keepdims)
+
     def item(self) -> float:
         """Hands the single number inside to Python. This is a *read*."""
         return op("item", self)
 
-    def value(self) -> Array:
-        """Hands a copy of the numbers to Python. This is a *read*."""
-        return op("value", self)
+    def value(self: Any) -> Array:
+        """Hands a copy of the numbers to Python, as booleans if it is a comparison. This is a *read*."""
+        return op("value", self).astype(bool) if self._is_mask else op("value", self)
 
     def peek(self) -> Array:
         """A copy of the numbers, on the promise that it is only printed or logged. This is no read."""
@@ -142,7 +164,8 @@ class Methods(_ops.Ops):
 
     def __len__(self) -> int:
         if not self.shape:
-            raise here(UnsupportedError("`len` or a loop over a `Var` with no axes; expected at least one"))
+            fix = "expected at least one; to hand a `Var` to another library, read it by `x.value()`"
+            raise here(UnsupportedError(f"`len` or a loop over a `Var` with no axes; {fix}"))
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Var]:
@@ -174,7 +197,7 @@ class Methods(_ops.Ops):
         return int(self)
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.value(), bool if dtype is None and self._is_mask else dtype)
+        return np.asarray(self.value(), dtype)
 
     # No reads.
 

@@ -8,7 +8,7 @@ mod var;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyFloat, PyInt, PyString, PyTuple};
 use smallvec::SmallVec;
 use stochgrad::{Error, ErrorKind, Result, Tape};
 
@@ -38,7 +38,7 @@ impl Object {
     /// Makes a request that is brief if its arguments are small.
     #[pyo3(signature = (name, /, *args))]
     fn record<'py>(&self, name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-        record(args.py(), &self.0, name, &values(args)?, 1)
+        record(args.py(), &self.0, name, &values(args)?, 1, false)
     }
 }
 
@@ -55,13 +55,30 @@ fn call<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAn
 #[pyfunction]
 #[pyo3(signature = (name, /, *args))]
 fn op<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, args) = (args.py(), values(args)?);
+    let (py, given) = (args.py(), args.iter().collect::<SmallVec<[_; 4]>>());
+    let (args, is_mask) = (values(args)?, var::gives_mask(name, &given));
     if let Some(node) = args.iter().find_map(Value::node) {
-        return record(py, &node.owner, name, &args, 1);
+        return record(py, &node.owner, name, &args, 1, is_mask);
     }
     let scratch: object::Object = std::sync::Arc::new(Exclusive::new(Tape::new(0)));
-    let result = record(py, &scratch, name, &args, 1)?;
+    let result = record(py, &scratch, name, &args, 1, is_mask)?;
     py.import("stochgrad._convert")?.call_method1("peeked", (result,))
+}
+
+/// A recipe of these parts, with copies of those that could be changed later.
+#[pyfunction]
+#[pyo3(signature = (*parts))]
+fn recipe<'py>(parts: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+    let is_fixed = |x: Borrowed<'_, 'py, PyAny>| {
+        x.is_exact_instance_of::<Var>()
+            || x.is_exact_instance_of::<PyString>()
+            || x.is_exact_instance_of::<PyFloat>()
+            || x.is_exact_instance_of::<PyInt>()
+    };
+    match parts.iter_borrowed().all(is_fixed) {
+        true => Ok(parts.clone().into_any()),
+        false => parts.py().import("stochgrad._convert")?.call_method1("copied", (parts,)),
+    }
 }
 
 fn values(args: &Bound<'_, PyTuple>) -> PyResult<SmallVec<[Value; 4]>> {
@@ -79,10 +96,11 @@ fn record<'py>(
     name: &str,
     args: &[Value],
     depth: usize,
+    is_mask: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let request = Request { to, name, args, line: lines::caller(py, depth)? };
     let reply = run(py, args.iter().all(Value::is_light), || request.send())?;
-    to_python(py, reply, to, var::gives_mask(name, args))
+    to_python(py, reply, to, is_mask)
 }
 
 /// Runs the engine. Letting go of the interpreter would cost more than work that `is_light` does.
@@ -109,5 +127,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Object>()?;
     module.add_class::<Var>()?;
     module.add_function(wrap_pyfunction!(call, module)?)?;
+    module.add_function(wrap_pyfunction!(recipe, module)?)?;
     module.add_function(wrap_pyfunction!(op, module)?)
 }

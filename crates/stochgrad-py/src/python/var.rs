@@ -1,10 +1,12 @@
 //! The class `Var`, with the operators whose speed matters. Python adds its other methods.
 
 use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyList, PyTuple};
 
+use super::callback::exception;
 use super::convert::from_python;
 use super::record;
-use crate::value::{Node, Value};
+use crate::value::{Node, misuse};
 
 /// A tensor on a tape. Operators, `@`, comparisons and indexing are NumPy's.
 ///
@@ -17,68 +19,87 @@ pub struct Var(pub Node);
 
 type Any<'py> = Bound<'py, PyAny>;
 
-/// Whether NumPy's result would be booleans.
-pub fn gives_mask(name: &str, args: &[Value]) -> bool {
+/// Whether NumPy's result would be booleans. A sum of comparisons is a count here, as it is of Python's.
+pub fn gives_mask(name: &str, args: &[Any<'_>]) -> bool {
     match name {
         "gt" | "ge" | "lt" | "le" | "equals" => true,
-        "at" | "broadcast" | "concat" | "diagonal" | "gather" | "permute" | "pick" | "roll"
-        | "slice" | "squeeze" | "stack" | "stop_gradient" | "take_along_axis" | "transpose"
-        | "tril" | "triu" | "unsqueeze" | "view" => args.first().is_some_and(is_mask),
+        "mul" | "max" | "min" => args.iter().any(is_mask) && args.iter().all(is_boolean),
+        "select" => args.iter().skip(1).all(is_boolean),
+        "abs" | "at" | "broadcast" | "concat" | "diagonal" | "gather" | "max_axis" | "min_axis"
+        | "permute" | "pick" | "roll" | "slice" | "sort" | "squeeze" | "stack"
+        | "stop_gradient" | "take_along_axis" | "transpose" | "tril" | "triu" | "unsqueeze"
+        | "view" => args.first().is_some_and(is_boolean),
         _ => false,
     }
 }
 
-fn is_mask(value: &Value) -> bool {
-    match value {
-        Value::List(parts) => parts.iter().all(is_mask),
-        _ => value.node().is_some_and(|node| node.is_mask),
+fn is_mask(x: &Any<'_>) -> bool {
+    x.cast_exact::<Var>().is_ok_and(|var| var.get().0.is_mask)
+}
+
+fn is_boolean(x: &Any<'_>) -> bool {
+    if x.is_exact_instance_of::<Var>() {
+        is_mask(x)
+    } else if let Ok(parts) = x.cast::<PyTuple>() {
+        parts.iter().all(|part| is_boolean(&part))
+    } else {
+        x.is_instance_of::<PyBool>()
+            || x.getattr("dtype").and_then(|dtype| dtype.eq("bool")).unwrap_or(false)
     }
 }
 
-impl Var {
-    fn before<'py>(&self, name: &str, other: &Any<'py>) -> PyResult<Any<'py>> {
-        let args = [Value::Node(self.0.clone()), from_python(other, 0)?];
-        record(other.py(), &self.0.owner, name, &args, 0)
-    }
+/// `x` is one of the two operands.
+fn binary<'py>(x: &Bound<'py, Var>, name: &str, operands: [&Any<'py>; 2]) -> PyResult<Any<'py>> {
+    let args = [from_python(operands[0], 0)?, from_python(operands[1], 0)?];
+    let is_mask = x.get().0.is_mask && gives_mask(name, &operands.map(Clone::clone));
+    record(x.py(), &x.get().0.owner, name, &args, 0, is_mask)
+}
 
-    fn after<'py>(&self, name: &str, other: &Any<'py>) -> PyResult<Any<'py>> {
-        let args = [from_python(other, 0)?, Value::Node(self.0.clone())];
-        record(other.py(), &self.0.owner, name, &args, 0)
+/// Refuses what reads as Python's repetition of a list, which is no product.
+fn expect_no_repeat(x: &Bound<'_, Var>, other: &Any<'_>, longest: usize) -> PyResult<()> {
+    let is_list = other.is_instance_of::<PyList>() || other.is_instance_of::<PyTuple>();
+    if is_list && x.get().0.len == 1 && other.len()? <= longest {
+        let message =
+            "a list times a `Var`; expected `xs * int(n)` to repeat it, or `np.array(xs) * x`";
+        return Err(exception(x.py(), misuse(message)));
     }
+    Ok(())
 }
 
 #[pymethods]
 impl Var {
-    fn __add__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.before("add", other)
+    fn __add__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "add", [x.as_any(), other])
     }
 
-    fn __radd__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.after("add", other)
+    fn __radd__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "add", [other, x.as_any()])
     }
 
-    fn __sub__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.before("sub", other)
+    fn __sub__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "sub", [x.as_any(), other])
     }
 
-    fn __rsub__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.after("sub", other)
+    fn __rsub__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "sub", [other, x.as_any()])
     }
 
-    fn __mul__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.before("mul", other)
+    fn __mul__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        expect_no_repeat(x, other, 1)?;
+        binary(x, "mul", [x.as_any(), other])
     }
 
-    fn __rmul__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.after("mul", other)
+    fn __rmul__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        expect_no_repeat(x, other, usize::MAX)?;
+        binary(x, "mul", [other, x.as_any()])
     }
 
-    fn __truediv__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.before("div", other)
+    fn __truediv__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "div", [x.as_any(), other])
     }
 
-    fn __rtruediv__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        self.after("div", other)
+    fn __rtruediv__<'py>(x: &Bound<'py, Self>, other: &Any<'py>) -> PyResult<Any<'py>> {
+        binary(x, "div", [other, x.as_any()])
     }
 
     #[getter]
