@@ -1,8 +1,7 @@
 //! The native half of the Python package, on the public API alone.
 //!
-//! Python makes *requests*: a name, and arguments that have become plain [`Value`](value::Value)s. An
-//! [`Object`](object::Object) serves each, with no need of the interpreter, and its
-//! [`Reply`](reply::Reply) becomes Python's again. Only `python/` knows PyO3.
+//! Python makes *requests*: a name, and arguments that have become plain `Value`s. An `Object` serves
+//! each, with no need of the interpreter, and its `Reply` becomes Python's again. Only `python/` knows PyO3.
 //!
 //! | To add | Edit |
 //! |---|---|

@@ -1,4 +1,4 @@
-//! Six models of posteriordb (Magnusson and others 2025), as `peers/posteriors.py` has them.
+//! Six models of posteriordb (Magnusson and others), as `peers/posteriors.py` has them.
 
 use stochgrad::prelude::*;
 use stochgrad_infer::Joint;

@@ -87,7 +87,7 @@ class Posterior(Native, Shown):
     Attributes:
         elbo: The guide's lower bound on the log-evidence.
         curve: Each step's estimate of that.
-        pareto_k: The shape of the tail of the importance weights. Above 0.7 the guide is far off.
+        pareto_k: The shape of the tail of the importance weights. Above 0.7 the guide misses a tail.
         is_settled: Whether the last steps' gradients were mere noise.
         is_trusted: Whether there is no warning.
         warnings: Each reason not to trust the fit, with what to try.
