@@ -107,6 +107,30 @@ fn a_product_with_one_factor_for_all_lanes_agrees_in_few_lanes_and_in_many() {
     }
 }
 
+/// An axis of 8 could be taken for the lanes, and any other leaves part of a row of them empty.
+#[test]
+fn slices_sums_and_shared_factors_agree_at_every_length_in_few_lanes() {
+    let lengths = [1, 3, 8, 16];
+    for (replicates, n) in [8, 16, 32].into_iter().flat_map(|count| lengths.map(|n| (count, n))) {
+        for m in lengths {
+            assert_plan_agrees(replicates, |t: &Tape| {
+                let (w, v) = (t.param("w", spread(&[n, m])), t.param("v", spread(&[m])));
+                let scale = t.sample("s", LogNormal::new(t.param("s", 0.1), 0.3));
+                let z = t.sample("z", Normal::new(w, v.exp()));
+                for x in [w, z] {
+                    t.cost(Normal::new(x * v, scale).log_prob(v.square() + 1.0));
+                    t.cost(-(x * v.sin()).sum_axis(0).sin() - (x * scale).sum().cos());
+                    t.cost((x * x.at(0)).sum_axis(0) * (x.square() + v).sum_axis(1).mean());
+                    t.cost(x.at(n - 1).sin() * x.slice(0, n / 2..).cos() * x.slice(1, ..1).at(0));
+                    t.cost((x.slice(0, ..0) * (scale * f64::INFINITY)).sum());
+                    t.cost(w.matmul(x.at(0)).sin().sum() * x.sum_axis(1).matmul(w).cos());
+                }
+                Ok(())
+            });
+        }
+    }
+}
+
 #[test]
 fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
     let sizes = [0.0, 1e-300, 1e-9, 0.3, 5.0, 19.0, 40.0, 300.0, 800.0, f64::INFINITY];

@@ -107,4 +107,4 @@ pub(crate) use site::own_uniform;
 
 pub(crate) use bernoulli::{BernoulliLogProb, BernoulliScore, Flip};
 pub(crate) use log_space::{LogAdd, LogRatio, Share};
-pub(crate) use normal::NormalLogProb;
+pub(crate) use normal::{NormalLogProb, PerScale};

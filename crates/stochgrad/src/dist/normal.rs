@@ -7,8 +7,10 @@ use super::divergence::Nonnegative;
 use super::functions::NormalLogCdf;
 use super::location_scale::{LOC, SCALE, location_scale};
 use crate::graph::NodeId;
-use crate::ops::{Expm1, MulAdd, Num, Pointwise, Standardize, pointwise};
-use crate::tape::{Core, Distribution, Operand, ScalarForm, ScalarRequest, Var};
+use crate::ops::{Div, Expm1, MulAdd, Num, Pointwise, Standardize, pointwise};
+use crate::tape::{
+    Core, Distribution, Linearity, Operand, Pole, ScalarForm, ScalarRequest, Trend, Var,
+};
 
 /// `ln √(2π)`.
 pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
@@ -47,10 +49,22 @@ pointwise! {
     pub(super) fn normal_log_prob(x: Smooth, loc: Smooth, scale: Smooth) as NormalLogProb { const NANOS: f32 = 1.2; }
     value = Self::given((x - loc) / scale, scale.ln());
     slopes(_) = [
-        -(Standardize::of([x, loc, scale]) / scale),
-        Standardize::of([x, loc, scale]) / scale,
-        (Standardize::of([x, loc, scale]).square() - 1.0) / scale,
+        -PerScale::of([Standardize::of([x, loc, scale]), scale]),
+        PerScale::of([Standardize::of([x, loc, scale]), scale]),
+        PerScale::of([Standardize::of([x, loc, scale]).square() + -1.0, scale]),
     ];
+}
+
+pointwise! {
+    /// A quotient on whose last digit nothing hangs, so that a plan may multiply by `1 / scale` instead.
+    fn per_scale(a: Smooth, scale: Smooth) as PerScale named "divide" {
+        const LINEARITY: Linearity = Div::LINEARITY;
+        const TREND: Trend = Div::TREND;
+        const FACTORS: &[Option<usize>] = Div::FACTORS;
+        const POLE: Option<Pole> = Div::POLE;
+    }
+    value = a / scale;
+    adjoints(y, g) = [Div::vjp(0, [a, scale], y, g), Div::vjp(1, [a, scale], y, g)];
 }
 
 impl NormalLogProb {

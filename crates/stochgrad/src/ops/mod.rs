@@ -24,11 +24,11 @@ mod weighted_bound;
 pub use conv::Pair;
 
 // For the formulas of other ops, and for the peepholes of plans.
-pub(crate) use arithmetic::{Add, Mul, MulAdd, Neg, Sub, Times};
+pub(crate) use arithmetic::{Add, Div, Mul, MulAdd, Neg, Square, Sub, Times};
 pub(crate) use elementary::{Expm1, Ln, LogSigmoid, LogisticDensity, Tanh, TanhVjp};
 pub(crate) use inverse::Standardize;
 pub(crate) use matmul::Matmul;
-pub(crate) use part::{Piece, add_back};
+pub(crate) use part::{AddBack, Piece, add_back};
 pub(crate) use pointwise::{Pointwise, compile, pointwise};
 pub(crate) use real::{Num, Real};
 pub(crate) use reduce::Sum;

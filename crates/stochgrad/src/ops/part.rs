@@ -93,7 +93,7 @@ pub(crate) fn add_back<'t>(whole: Var<'t>, pieces: &[Piece<'t>]) -> Var<'t> {
 }
 
 /// Its inputs are a whole, and then the values and the index of each of these parts.
-struct AddBack(Vec<Part>);
+pub(crate) struct AddBack(pub Vec<Part>);
 
 impl AddBack {
     /// The part whose values or index this input is, unless it is the whole.

@@ -100,6 +100,11 @@ impl Builder {
         &self.instructions[id].shape
     }
 
+    /// How many elements a value has before any broadcast.
+    pub fn len(&self, id: Id) -> usize {
+        self.shape(self.unbroadcast(id)).iter().product()
+    }
+
     pub fn constant(&mut self, value: Value, precision: Precision) -> Id {
         let shape = Shape::from_slice(value.shape());
         self.push(Action::Constant(value), &[], &shape, precision)
@@ -150,6 +155,17 @@ impl Builder {
         self.rearrange(Action::Sum, x, shape)
     }
 
+    /// The sum of `x`, if it has a factor that all its terms share, which then comes after the sum.
+    pub fn factored_sum(&mut self, x: Id, shape: &[usize]) -> Result<Option<Id>> {
+        let precision = self.instructions[x].precision;
+        let Some(&[a, b]) = self.operands(Mul::OP, x, precision) else { return Ok(None) };
+        if self.shape(a) != self.shape(x) || **self.shape(b) != *shape || self.len(x) == 0 {
+            return Ok(None);
+        }
+        let sum = self.sum_to(a, shape);
+        self.map(Mul::OP, &[sum, b], precision).map(Some)
+    }
+
     fn rearrange(&mut self, mut action: Action, x: Id, shape: &[usize]) -> Id {
         let from = &self.instructions[x];
         if *from.shape == *shape {
@@ -192,7 +208,7 @@ impl Builder {
         Ok(self.broadcast(value, &shape))
     }
 
-    /// The same value without a factor of 1 or -1, or without a negation. A cost that is minus a
+    /// The same value without a factor of 1 or -1, or with a negation dropped or moved to fewer elements. A cost that is minus a
     /// log-density leaves many.
     fn shorter(&mut self, op: &PointwiseOp, x: &[Id], precision: Precision) -> Result<Option<Id>> {
         let other_than = |factor| {
@@ -203,7 +219,7 @@ impl Builder {
                 .filter(|_| op == Mul::OP || op == Times::OP)
                 .map(|at| x[1 - at])
         };
-        let negated = |at: usize| self.negated(x[at], precision);
+        let negated = |at: usize| self.operands(Neg::OP, x[at], precision).map(|x| x[0]);
         Ok(Some(if let Some(other) = other_than(1.0) {
             self.cast(other, precision)
         } else if let Some(other) = other_than(-1.0) {
@@ -212,6 +228,12 @@ impl Builder {
             && let Some(inner) = negated(0)
         {
             self.cast(inner, precision)
+        } else if op == Neg::OP
+            && let Some(&[a, b]) = self.operands(Mul::OP, x[0], precision)
+            && self.len(b) < self.len(a)
+        {
+            let b = self.map(Neg::OP, &[b], precision)?;
+            self.map(Mul::OP, &[a, b], precision)?
         } else if op == Add::OP
             && let Some(inner) = negated(1)
         {
@@ -221,11 +243,10 @@ impl Builder {
         }))
     }
 
-    /// What `x` is the negative of, at this precision.
-    fn negated(&self, x: Id, precision: Precision) -> Option<Id> {
+    /// The inputs of `x`, if it is this op at this precision.
+    fn operands(&self, of: &PointwiseOp, x: Id, precision: Precision) -> Option<&[Id]> {
         let Instruction { action, inputs, precision: own, .. } = &self.instructions[x];
-        (matches!(action, Action::Map(op) if *op == Neg::OP) && *own == precision)
-            .then(|| inputs[0])
+        (matches!(action, Action::Map(op) if *op == of) && *own == precision).then_some(inputs)
     }
 
     /// A check of single elements looks only at those that a broadcast repeats.
@@ -268,7 +289,7 @@ impl Builder {
     }
 }
 
-fn downcast<O: Op>(rule: &Rule) -> Option<&O> {
+pub(super) fn downcast<O: Op>(rule: &Rule) -> Option<&O> {
     let Rule::General(op) = rule else { return None };
     (&**op as &dyn Any).downcast_ref()
 }

@@ -109,6 +109,9 @@ impl Widener<'_> {
             }
             Action::Noise(random) if x.is_empty() => Action::NoiseInLanes(random.clone()),
             Action::Check(check) if check.domain.event_rank() == 0 => Action::Check(*check),
+            Action::Sum if let Some(sum) = self.builder.factored_sum(x[0], &shape)? => {
+                return Ok(sum);
+            }
             action @ (Action::Broadcast | Action::Reshape | Action::Sum) => action.clone(),
             Action::Matmul(transposed)
                 if let Some(product) = self.matmul(instruction, *transposed, &shape)? =>

@@ -157,15 +157,15 @@ impl<T: Float> Plan<T> {
         // Spare lanes repeat the last replicate, so that they fail only if it does.
         keys.clear();
         keys.extend((0..lanes).map(|lane| state.key(first + lane.min(len - 1) as u64)));
+        block.rows.clear();
         let passed = match widened {
-            Widened::Few(arena) => arena.run(&state.leaves(first), keys, outputs),
+            Widened::Few(arena) => arena.run(&state.leaves(first), keys, &mut block.rows),
             Widened::Many(machine) => machine.run(&state.leaves(first), keys, outputs),
         };
         if passed.is_none() {
             return Ok(false);
         }
         (block.first, block.len, block.stride) = (first, len, lanes);
-        block.rows.clear();
         outputs.drain(..).for_each(|rows| block.rows.extend_from_slice(f64::elements(&rows)));
         self.state.replicate += len as u64;
         Ok(true)

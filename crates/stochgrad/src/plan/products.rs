@@ -1,7 +1,7 @@
 //! Folds a product into the sum that is its only user. Most such sums gather an adjoint.
 
 use super::program::{Action, Instruction, Program};
-use crate::ops::{Add, Mul, MulAdd, Pointwise, Times, pointwise};
+use crate::ops::{Add, Mul, MulAdd, Pointwise, Square, Times, pointwise};
 
 pointwise! {
     pub(super) fn times_add(a: Jump, sum: Jump, b: Jump) as TimesAdd
@@ -9,9 +9,7 @@ pointwise! {
 }
 
 pub(super) fn fold_products(mut program: Program) -> Program {
-    let mut uses = vec![0; program.instructions.len()];
-    let inputs = program.instructions.iter().flat_map(|instruction| &instruction.inputs);
-    inputs.chain(&program.outputs).for_each(|&x| uses[x] += 1);
+    let uses = program.uses();
     for id in 0..uses.len() {
         let add = &program[id];
         if !matches!(add.action, Action::Map(op) if op == Add::OP) {
@@ -19,17 +17,18 @@ pub(super) fn fold_products(mut program: Program) -> Program {
         }
         let fold = |[sum, product]: [usize; 2]| {
             let Instruction { action, inputs, shape, precision } = &program[product];
-            let (&[a, b], true) = (
-                &inputs[..],
+            let (Some(&a), Some(&b), true) = (
+                inputs.first(),
+                inputs.last(),
                 uses[product] == 1 && (shape, *precision) == (&add.shape, add.precision),
             ) else {
                 return None;
             };
             let map = |op| (Action::Map(op), [a, sum, b]);
             match action {
-                Action::Map(op) if *op == Mul::OP => Some(map(MulAdd::OP)),
+                Action::Map(op) if *op == Mul::OP || *op == Square::OP => Some(map(MulAdd::OP)),
                 Action::Map(op) if *op == Times::OP => Some(map(TimesAdd::OP)),
-                Action::Matmul(_) if program[sum].shape == *shape => {
+                Action::Matmul(_) if inputs.len() == 2 && program[sum].shape == *shape => {
                     Some((action.clone(), [a, b, sum]))
                 }
                 _ => None,

@@ -192,6 +192,14 @@ pub(super) struct Program {
 }
 
 impl Program {
+    /// By instruction, how often it is an input or an output.
+    pub fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.instructions.len()];
+        let inputs = self.instructions.iter().flat_map(|instruction| &instruction.inputs);
+        inputs.chain(&self.outputs).for_each(|&x| uses[x] += 1);
+        uses
+    }
+
     /// Drops each instruction that no output needs, unless it [is kept](Instruction::is_kept).
     pub fn pruned(instructions: &[Instruction], outputs: &[Id]) -> Self {
         let mut needed: Vec<bool> = instructions.iter().map(Instruction::is_kept).collect();

@@ -1,14 +1,17 @@
 //! Ops whose value and slope hang on the same exponential. A plan computes it once for both, and the
 //! short passes that are left run faster than one long one. Likewise, the normal density shares its
-//! quotient with its slopes, and the logarithm of a scale among all the elements that have it.
+//! quotient with its slopes, and the logarithm and the reciprocal of a scale among all the elements
+//! that have it.
 
 use stochgrad_tensor::Result;
 
 use super::builder::Builder;
 use super::program::Id;
-use crate::dist::{BernoulliLogProb, BernoulliScore, Flip, LogAdd, LogRatio, NormalLogProb, Share};
-use crate::graph::Precision;
-use crate::ops::{Ln, Pointwise, Standardize, Tanh, TanhVjp, pointwise};
+use crate::dist::{
+    BernoulliLogProb, BernoulliScore, Flip, LogAdd, LogRatio, NormalLogProb, PerScale, Share,
+};
+use crate::graph::{Precision, Value};
+use crate::ops::{Div, Ln, Mul, Pointwise, Standardize, Tanh, TanhVjp, pointwise};
 use crate::tape::PointwiseOp;
 
 pointwise! {
@@ -98,6 +101,9 @@ pub(super) fn write(
     x: &[Id],
     precision: Precision,
 ) -> Result<Option<Id>> {
+    if op == PerScale::OP {
+        return per_scale(builder, [x[0], x[1]], precision).map(Some);
+    }
     let is_scalar = x.iter().all(|&x| builder.shape(x).is_empty());
     let mut stage = |op, x: &[Id]| builder.map(op, x, precision);
     let last = if op == TanhVjp::OP && is_scalar {
@@ -131,4 +137,14 @@ pub(super) fn write(
         return Ok(None);
     };
     last.map(Some)
+}
+
+/// An `f32` keeps its quotient: it has no digits to spare, and its division is quick.
+fn per_scale(builder: &mut Builder, [a, scale]: [Id; 2], precision: Precision) -> Result<Id> {
+    if precision == Precision::Single || builder.len(scale) >= builder.len(a) {
+        return builder.map(Div::OP, &[a, scale], precision);
+    }
+    let one = builder.constant(Value::scalar(1.0), precision);
+    let reciprocal = builder.map(Div::OP, &[one, scale], precision)?;
+    builder.map(Mul::OP, &[a, reciprocal], precision)
 }
