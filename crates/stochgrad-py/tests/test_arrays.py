@@ -108,6 +108,24 @@ def test_what_could_mean_two_things_is_refused(code):
         eval(code, dict(np=np, x=sg.Tape(0).constant([2, 3])))
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_star_beside_a_numpy_matrix_is_refused():
+    x, m = sg.Tape(0).constant(X), np.matrix(X)
+    for code in ("m * x", "x * m"):
+        with pytest.raises(sg.UsageError, match="np.matrix"):
+            eval(code, dict(m=m, x=x))
+    np.testing.assert_allclose((m @ x).peek(), X @ X)
+    np.testing.assert_allclose((np.asarray(m) * x).peek(), X * X)
+
+
+@pytest.mark.parametrize("mask", [Y > 0.5, [False, True, True], pd.Series(Y) > 0.5])
+def test_booleans_stay_a_mask_on_the_tape(mask):
+    t = sg.Tape(0)
+    y = t.param("y", Y)
+    for held in (t.constant(mask), t.input("mask", mask), y.constant(mask)):
+        assert np.array_equal(y[held].peek(), Y[1:])
+
+
 def test_a_distribution_keeps_the_numbers_that_it_was_given():
     array, values = np.zeros(1), [1.0]
     dist, constraint = sg.Normal(array, 1).affine(0, values), sg.Constraint.above(array)

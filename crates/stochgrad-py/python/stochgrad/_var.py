@@ -93,7 +93,7 @@ class Methods(_ops.Ops):
         return op("item", self)
 
     def value(self: Any) -> Array:
-        """Hands a copy of the numbers to Python, as booleans if it is a comparison. This is a *read*."""
+        """Hands a copy of the numbers to Python, as booleans if it is a mask. This is a *read*."""
         return op("value", self).astype(bool) if self._is_mask else op("value", self)
 
     def peek(self) -> Array:

@@ -38,7 +38,8 @@ impl Object {
     /// Makes a request that is brief if its arguments are small.
     #[pyo3(signature = (name, /, *args))]
     fn record<'py>(&self, name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-        record(args.py(), &self.0, name, &values(args)?, 1, false)
+        let (values, is_mask) = (values(args)?, var::gives_mask(name, args));
+        record(args.py(), &self.0, name, &values, 1, is_mask)
     }
 }
 
@@ -55,8 +56,7 @@ fn call<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAn
 #[pyfunction]
 #[pyo3(signature = (name, /, *args))]
 fn op<'py>(name: &str, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, given) = (args.py(), args.iter().collect::<SmallVec<[_; 4]>>());
-    let (args, is_mask) = (values(args)?, var::gives_mask(name, &given));
+    let (py, args, is_mask) = (args.py(), values(args)?, var::gives_mask(name, args));
     if let Some(node) = args.iter().find_map(Value::node) {
         return record(py, &node.owner, name, &args, 1, is_mask);
     }
