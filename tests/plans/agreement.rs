@@ -132,6 +132,18 @@ fn slices_sums_and_shared_factors_agree_at_every_length_in_few_lanes() {
 }
 
 #[test]
+fn a_shared_scale_whose_reciprocal_overflows_agrees() {
+    for scale in [1e-310, 5e-309, 6e-309] {
+        assert_plan_agrees(8, |t: &Tape| {
+            let (loc, coin) = (t.param("loc", [0.0; 3]), t.sample("coin", Bernoulli::probs(0.5)));
+            let x = t.constant(0.0);
+            t.cost(Normal::new(loc, scale).log_prob(x));
+            Ok(t.cost(Normal::new(loc, scale * (1.0 + coin)).log_prob(x)))
+        });
+    }
+}
+
+#[test]
 fn tanh_and_the_bernoulli_keep_their_digits_in_the_tails() -> Result<()> {
     let sizes = [0.0, 1e-300, 1e-9, 0.3, 5.0, 19.0, 40.0, 300.0, 800.0, f64::INFINITY];
     for x in sizes.into_iter().flat_map(|x| [x, -x]) {

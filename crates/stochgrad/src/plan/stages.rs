@@ -3,6 +3,8 @@
 //! quotient with its slopes, and the logarithm and the reciprocal of a scale among all the elements
 //! that have it.
 
+use std::panic::Location;
+
 use stochgrad_tensor::Result;
 
 use super::builder::Builder;
@@ -10,7 +12,7 @@ use super::program::Id;
 use crate::dist::{
     BernoulliLogProb, BernoulliScore, Flip, LogAdd, LogRatio, NormalLogProb, PerScale, Share,
 };
-use crate::graph::{Precision, Value};
+use crate::graph::{Domain, DomainCheck, NodeId, Precision, Value};
 use crate::ops::{Div, Ln, Mul, Pointwise, Standardize, Tanh, TanhVjp, pointwise};
 use crate::tape::PointwiseOp;
 
@@ -146,5 +148,10 @@ fn per_scale(builder: &mut Builder, [a, scale]: [Id; 2], precision: Precision) -
     }
     let one = builder.constant(Value::scalar(1.0), precision);
     let reciprocal = builder.map(Div::OP, &[one, scale], precision)?;
+    // That of a subnormal scale overflows. A run whose check fails is left to the tape, which divides.
+    let (node, line) = (NodeId::POISON, Location::caller().into());
+    let check =
+        DomainCheck { node, owner: "Normal", name: "1 / scale", domain: Domain::Real, line };
+    builder.check(check, reciprocal);
     builder.map(Mul::OP, &[a, reciprocal], precision)
 }
