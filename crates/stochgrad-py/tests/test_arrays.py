@@ -124,6 +124,14 @@ def test_booleans_stay_a_mask_on_the_tape(mask):
     y = t.param("y", Y)
     for held in (t.constant(mask), t.input("mask", mask), y.constant(mask)):
         assert np.array_equal(y[held].peek(), Y[1:])
+        assert np.array_equal(np.take(y, held).peek(), Y[[0, 1, 1]])
+    assert np.array_equal(np.take(y, mask).peek(), Y[[0, 1, 1]])
+
+
+def test_numbers_that_replace_a_mask_count_by_their_truth():
+    plan = sg.Tape(0).plan(lambda t: t.cost(np.where(~t.input("mask", Y > 0.5), t.param("y", Y), 0)))
+    plan.set_input("mask", [2, 0.5, 0])
+    assert np.array_equal(plan.run()["y"], [0, 0, 1])
 
 
 def test_a_distribution_keeps_the_numbers_that_it_was_given():

@@ -30,7 +30,8 @@ def variance(a: Var, axis: Any = None, *, ddof: int = 0, keepdims: bool = False)
 
 
 def take(a: Var, indices: Any, axis: int | None = None) -> Var:
-    """Indexing along one axis."""
+    """Indexing along one axis, in which booleans are 0 and 1, and no mask."""
+    indices = (indices if isinstance(indices, Var) else _arrays.as_index(indices)) + 0
     return along(lambda x, at: x[(*[slice(None)] * axes_of(at, x.ndim)[0], indices)], a, axis)
 
 

@@ -99,7 +99,9 @@ class Tape(Native):
 
     def input(self, name: str, value: ArrayLike) -> Var:
         """Data, under a name by which a plan can replace it. The numbers are copied."""
-        return self._native.record("input", name, value)
+        x = self._native.record("input", name, value)
+        # Booleans stay so, whatever numbers replace them.
+        return (1 - x.equals(0))._as_mask() if x._is_mask else x
 
     def constant(self, value: ArrayLike) -> Var:
         """A value that gets no gradient. The numbers are copied."""
