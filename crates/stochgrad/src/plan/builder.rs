@@ -102,7 +102,7 @@ impl Builder {
 
     /// How many elements a value has before any broadcast.
     pub fn len(&self, id: Id) -> usize {
-        self.shape(self.unbroadcast(id)).iter().product()
+        self.instructions[self.unbroadcast(id)].len()
     }
 
     pub fn constant(&mut self, value: Value, precision: Precision) -> Id {
@@ -208,8 +208,8 @@ impl Builder {
         Ok(self.broadcast(value, &shape))
     }
 
-    /// The same value without a factor of 1 or -1, or with a negation dropped or moved to fewer elements. A cost that is minus a
-    /// log-density leaves many.
+    /// The same value without a factor of 1 or -1, or with a negation dropped or moved to fewer
+    /// elements. A cost that is minus a log-density leaves many.
     fn shorter(&mut self, op: &PointwiseOp, x: &[Id], precision: Precision) -> Result<Option<Id>> {
         let other_than = |factor| {
             let is_factor =

@@ -26,7 +26,7 @@ pub(super) fn count(program: &Program) -> Option<usize> {
     if program.instructions.iter().any(|instruction| instruction.shape.len() > MOST_AXES) {
         return None;
     }
-    let len = |id: Id| program[id].shape.iter().product::<usize>();
+    let len = |id: Id| program[id].len();
     let varies = varying(program);
     let lens = || (0..varies.len()).filter(|&id| varies[id]).map(len);
     let elements =
@@ -159,7 +159,7 @@ impl Widener<'_> {
                 }
                 _ => return Ok(None),
             };
-        let columns = self.program[other].shape.iter().product::<usize>() / depth * lanes;
+        let columns = self.program[other].len() / depth * lanes;
         let factors = [self.ids[fixed], self.builder.reshape(self.ids[other], &[depth, columns])];
         let wide = self.builder.push(
             Action::Matmul([transposed, false]),

@@ -17,13 +17,11 @@ pub(super) fn fold_products(mut program: Program) -> Program {
         }
         let fold = |[sum, product]: [usize; 2]| {
             let Instruction { action, inputs, shape, precision } = &program[product];
-            let (Some(&a), Some(&b), true) = (
-                inputs.first(),
-                inputs.last(),
-                uses[product] == 1 && (shape, *precision) == (&add.shape, add.precision),
-            ) else {
+            if uses[product] != 1 || (shape, *precision) != (&add.shape, add.precision) {
                 return None;
-            };
+            }
+            // A square's one input is both factors.
+            let (a, b) = (*inputs.first()?, *inputs.last()?);
             let map = |op| (Action::Map(op), [a, sum, b]);
             match action {
                 Action::Map(op) if *op == Mul::OP || *op == Square::OP => Some(map(MulAdd::OP)),

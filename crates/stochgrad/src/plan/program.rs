@@ -87,6 +87,11 @@ element! {
 }
 
 impl Instruction {
+    /// How many elements its value has.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
     /// Whether its value differs between replicates even on the same inputs.
     pub fn draws(&self) -> bool {
         match &self.action {

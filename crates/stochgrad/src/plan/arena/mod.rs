@@ -74,7 +74,7 @@ impl Arena {
         let mut all = program.instructions.iter();
         let maps = all.clone().filter(|instruction| matches!(instruction.action, Action::Map(_)));
         lanes <= MOST_LANES
-            && maps.map(len).sum::<usize>() <= MOST_ELEMENTS
+            && maps.map(Instruction::len).sum::<usize>() <= MOST_ELEMENTS
             && all.all(|instruction| instruction.precision == Precision::Double)
     }
 
@@ -175,10 +175,6 @@ fn alone(
         instruction.evaluate(&mut inputs.collect::<SmallVec<[_; 8]>>(), replicates)
     };
     Ok(value?.into_precision(Precision::Double))
-}
-
-fn len(instruction: &Instruction) -> usize {
-    instruction.shape.iter().product()
 }
 
 /// All that lies before a place, and the place itself.

@@ -8,7 +8,7 @@ use stochgrad_tensor::Result;
 use stochgrad_tensor::kernel::{Operand, Shape};
 
 use super::rows::{Inlined, ROW, Source, Sources};
-use super::{Code, Place, Product, len};
+use super::{Code, Place, Product};
 use crate::ops::AddBack;
 use crate::plan::builder::downcast;
 use crate::plan::program::{Action, Element, Id, Instruction, Program};
@@ -76,7 +76,7 @@ impl Writer<'_> {
             }
             Action::Sum if let Some(&op) = self.summed.get(&inputs[0]) => {
                 let terms = &program[inputs[0]];
-                let (x, len) = (self.sources(terms)?, (len(terms) / ROW) as u32);
+                let (x, len) = (self.sources(terms)?, (terms.len() / ROW) as u32);
                 Code::Total { op, x, len, to: rows(&self.reserve(id, shape)).start }
             }
             Action::Sum if sums_rows(program, instruction) => {
@@ -96,7 +96,7 @@ impl Writer<'_> {
                 if let Some(part) = rule.facts().part
                     && let whole = &program[inputs[0]]
                     && let Some(within) = stretch(part, &whole.shape)
-                    && (len(whole) <= SMALL
+                    && (whole.len() <= SMALL
                         || self.places.contains_key(&(inputs[0], whole.shape.clone()))) =>
             {
                 let place = inside(&self.own_place(inputs[0])?, &within);
@@ -154,7 +154,7 @@ impl Writer<'_> {
         if matches!(action, Action::Broadcast) {
             return self.source(inputs[0], shape);
         }
-        let is_one_row = len(x) == 1 || (len(x) == ROW && own.last() == Some(&ROW));
+        let is_one_row = x.len() == 1 || (x.len() == ROW && own.last() == Some(&ROW));
         let row = own.iter().skip(1).map(|_| 1).chain([ROW]).collect();
         let place = self.place(id, if is_one_row { &row } else { shape })?;
         Ok(Source { first: rows(&place).start, step: (!is_one_row).into() })
@@ -209,14 +209,14 @@ impl Writer<'_> {
 
 fn sums_rows(program: &Program, sum: &Instruction) -> bool {
     let piece = &sum.shape[sum.shape.iter().take_while(|&&length| length == 1).count()..];
-    len(sum).is_multiple_of(ROW) && program[sum.inputs[0]].shape.ends_with(piece)
+    sum.len().is_multiple_of(ROW) && program[sum.inputs[0]].shape.ends_with(piece)
 }
 
 /// The inlined ops that serve for nothing but a sum of one row.
 fn summed(program: &Program) -> FxHashMap<Id, Inlined> {
     let uses = program.uses();
     let sums = program.instructions.iter().filter(|&sum| {
-        matches!(sum.action, Action::Sum) && len(sum) == ROW && sums_rows(program, sum)
+        matches!(sum.action, Action::Sum) && sum.len() == ROW && sums_rows(program, sum)
     });
     let inlined = |x: Id| match program[x].action {
         Action::Map(op) if uses[x] == 1 => Some((x, Inlined::of(op)?)),
